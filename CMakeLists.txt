@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.22)
+project(inlane VERSION 0.1.0 LANGUAGES CXX)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  message(FATAL_ERROR "inlane builds on x86-64 Linux only.")
+endif()
+
+option(INLANE_BUILD_PYTHON "Build the Python module" ${SKBUILD})
+option(INLANE_BUILD_TESTS "Build the tests and the stand-in driver" OFF)
+option(INLANE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffunction-sections -fdata-sections
+                    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${INLANE_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 CONFIG QUIET)
+find_package(spdlog QUIET)
+find_package(nlohmann_json 3.10 QUIET)
+if(NOT Boost_FOUND OR NOT spdlog_FOUND OR NOT nlohmann_json_FOUND)
+  message(FATAL_ERROR "inlane needs the headers of Boost.Graph, spdlog and nlohmann/json. On Debian or Ubuntu:\n"
+                      "  apt-get install libboost-graph-dev libspdlog-dev nlohmann-json3-dev")
+endif()
+
+# A Python build brings the CUDA headers along, in the nvidia-cuda-runtime package.
+if(INLANE_BUILD_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
+                  OUTPUT_VARIABLE nvidia_packages ERROR_QUIET)
+endif()
+find_path(INLANE_CUDA_INCLUDE_DIR cudaTypedefs.h
+          HINTS ${nvidia_packages} ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH
+          PATHS /usr/local/cuda /opt/cuda
+          PATH_SUFFIXES cu13/include include
+          DOC "The folder that holds cuda.h")
+if(NOT INLANE_CUDA_INCLUDE_DIR)
+  message(FATAL_ERROR "inlane needs cuda.h and cudaTypedefs.h, from CUDA 12.4 or later. "
+                      "Name their folder with -DINLANE_CUDA_INCLUDE_DIR=...")
+endif()
+add_library(inlane_cuda_headers INTERFACE)
+target_include_directories(inlane_cuda_headers SYSTEM INTERFACE ${INLANE_CUDA_INCLUDE_DIR})
+
+add_subdirectory(capture)
+add_subdirectory(passes)
+add_subdirectory(plugin)
+if(INLANE_BUILD_PYTHON)
+  add_subdirectory(bindings)
+endif()
+if(INLANE_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

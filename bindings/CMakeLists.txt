@@ -1,0 +1,5 @@
+find_package(pybind11 CONFIG REQUIRED)
+pybind11_add_module(_core NO_EXTRAS module.cpp)
+target_link_libraries(_core PRIVATE inlane_passes)
+target_link_options(_core PRIVATE LINKER:--exclude-libs=ALL,--gc-sections)
+install(TARGETS _core LIBRARY DESTINATION inlane)

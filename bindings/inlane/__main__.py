@@ -1,0 +1,3 @@
+from inlane.cli import main
+
+main(prog_name="inlane")

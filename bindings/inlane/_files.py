@@ -1,0 +1,29 @@
+"""Reads recordings from files and folders."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from inlane._core import InputError, Recording
+
+
+def read_recording(path: Path) -> Recording:
+    try:
+        data = path.read_bytes()
+        return Recording.from_json(data.decode(json.detect_encoding(data)).encode())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: not an inlane recording: it is not Unicode text") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def read_recordings(path: Path) -> Iterator[tuple[Path, Recording]]:
+    """The file, or every *.json in the folder that is not hidden. One at a time, since a run leaves thousands."""
+    files = [path]
+    if path.is_dir():
+        files = sorted(file for file in path.iterdir() if file.suffix == ".json" and file.name[0] != ".")
+        if not files:
+            raise InputError(f"{path}: the folder holds no recordings; did the program instantiate a graph?")
+    return ((file, read_recording(file)) for file in files)

@@ -1,0 +1,12 @@
+add_library(inlane_capture STATIC
+  collectives.cpp
+  dag.cpp
+  graph.cpp
+  recorder.cpp
+  recording_file.cpp
+  recording_reader.cpp
+  recording_writer.cpp
+  shared_memory.cpp
+  text.cpp)
+target_include_directories(inlane_capture PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(inlane_capture PRIVATE Boost::headers nlohmann_json::nlohmann_json)

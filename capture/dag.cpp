@@ -1,0 +1,175 @@
+#include "capture/dag.hpp"
+
+#include <algorithm>
+#include <boost/graph/adjacency_list.hpp>
+#include <boost/graph/compressed_sparse_row_graph.hpp>
+#include <boost/graph/push_relabel_max_flow.hpp>
+#include <boost/graph/topological_sort.hpp>
+#include <numeric>
+
+#include "capture/error.hpp"
+
+namespace inlane {
+namespace {
+
+std::vector<Dag::Arc> arcs_of(const Graph& graph) {
+  std::vector<Dag::Arc> arcs;
+  arcs.reserve(count_edges(graph));
+  for (NodeIndex node = 0; node < graph.nodes.size(); ++node) {
+    for (const Edge& edge : graph.nodes[node].parents) {
+      arcs.emplace_back(edge.from, node);
+    }
+  }
+  return arcs;
+}
+
+// Where the edges into and out of a node attach once child graphs are inlined.
+struct Ends {
+  Order roots;
+  Order sinks;
+};
+
+struct Flattener {
+  NodeIndex size = 0;
+  std::vector<Dag::Arc> arcs;
+
+  Ends add(const Graph& graph, Order& first) {
+    std::vector<Ends> ends;
+    for (const Node& node : graph.nodes) {
+      first.push_back(size);
+      if (node.bodies.empty() || node.bodies[0].nodes.empty()) {
+        ends.push_back({{size}, {size}});
+        ++size;
+      } else {
+        Order nested;
+        ends.push_back(add(node.bodies[0], nested));
+      }
+    }
+    const Dag dag(graph);
+    Ends outer;
+    for (NodeIndex node = 0; node < dag.size(); ++node) {
+      for (const NodeIndex parent : dag.parents(node)) {
+        connect(ends[parent].sinks, ends[node].roots);
+      }
+      if (dag.parents(node).empty()) {
+        std::ranges::copy(ends[node].roots, std::back_inserter(outer.roots));
+      }
+      if (dag.children(node).empty()) {
+        std::ranges::copy(ends[node].sinks, std::back_inserter(outer.sinks));
+      }
+    }
+    return outer;
+  }
+
+  void connect(const Order& sinks, const Order& roots) {
+    for (const NodeIndex root : roots) {
+      for (const NodeIndex sink : sinks) {
+        arcs.emplace_back(sink, root);
+      }
+    }
+  }
+};
+
+}  // namespace
+
+Dag::Dag(std::size_t size, std::span<const Arc> arcs)
+    : parents_{std::vector<std::size_t>(size + 1), Order(arcs.size())}, children_(parents_) {
+  for (const auto& [parent, child] : arcs) {
+    ++parents_.starts[child + 1];
+    ++children_.starts[parent + 1];
+  }
+  std::partial_sum(parents_.starts.begin(), parents_.starts.end(), parents_.starts.begin());
+  std::partial_sum(children_.starts.begin(), children_.starts.end(), children_.starts.begin());
+  std::vector<std::size_t> next = parents_.starts;
+  for (const auto& [parent, child] : arcs) {
+    parents_.items[next[child]++] = parent;
+  }
+  next = children_.starts;
+  for (NodeIndex child = 0; child < size; ++child) {
+    for (const NodeIndex parent : parents(child)) {
+      children_.items[next[parent]++] = child;
+    }
+  }
+}
+
+Dag::Dag(const Graph& graph) : Dag(graph.nodes.size(), arcs_of(graph)) {}
+
+Dag Dag::reordered(std::span<const NodeIndex> order) const {
+  const Order position = positions_in(order);
+  std::vector<Arc> arcs;
+  arcs.reserve(parents_.items.size());
+  for (const NodeIndex child : order) {
+    for (const NodeIndex parent : parents(child)) {
+      arcs.emplace_back(position[parent], position[child]);
+    }
+  }
+  return {size(), arcs};
+}
+
+Order topological_order(const Dag& dag) {
+  // Boost lists the targets of edges first, so edges point from child to parent here.
+  std::vector<Dag::Arc> upward;
+  for (NodeIndex child = 0; child < dag.size(); ++child) {
+    for (const NodeIndex parent : dag.parents(child)) {
+      upward.emplace_back(child, parent);
+    }
+  }
+  using Csr = boost::compressed_sparse_row_graph<boost::directedS, boost::no_property, boost::no_property,
+                                                 boost::no_property, NodeIndex, std::size_t>;
+  const Csr graph(boost::edges_are_sorted, upward.begin(), upward.end(), dag.size());
+  Order order;
+  order.reserve(dag.size());
+  std::vector<boost::default_color_type> colors(dag.size());
+  try {
+    boost::topological_sort(graph, std::back_inserter(order), boost::color_map(colors.data()));
+  } catch (const boost::not_a_dag&) {
+    throw InputError("the graph has a cycle");
+  }
+  return order;
+}
+
+// By Dilworth's theorem the width is the node count less a maximum matching of nodes to descendants. An
+// unbounded edge from each node's entry to its exit lets a match pass through it, which spares building the
+// transitive closure.
+std::size_t width(const Dag& dag) {
+  using Traits = boost::adjacency_list_traits<boost::vecS, boost::vecS, boost::directedS>;
+  struct Pipe {
+    std::int64_t capacity = 0;
+    std::int64_t residual = 0;
+    Traits::edge_descriptor reverse{};
+  };
+  const std::size_t size = dag.size();
+  const std::size_t source = 2 * size;
+  const std::size_t sink = source + 1;
+  boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, boost::no_property, Pipe> network(sink + 1);
+  const auto connect = [&](std::size_t from, std::size_t to, std::size_t capacity) {
+    const auto forward = boost::add_edge(from, to, Pipe{static_cast<std::int64_t>(capacity)}, network).first;
+    network[forward].reverse = boost::add_edge(to, from, Pipe{0, 0, forward}, network).first;
+  };
+  for (NodeIndex node = 0; node < size; ++node) {
+    connect(source, size + node, 1);
+    connect(node, sink, 1);
+    connect(node, size + node, size);
+    for (const NodeIndex child : dag.children(node)) {
+      connect(size + node, child, size);
+    }
+  }
+  const std::int64_t matched = boost::push_relabel_max_flow(
+      network, source, sink, get(&Pipe::capacity, network), get(&Pipe::residual, network),
+      get(&Pipe::reverse, network), get(boost::vertex_index, network));
+  return size - static_cast<std::size_t>(matched);
+}
+
+FlatGraph flatten(const Graph& graph) {
+  Order first;
+  if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.bodies.empty(); })) {
+    first.resize(graph.nodes.size());
+    std::iota(first.begin(), first.end(), 0);
+    return {Dag(graph), std::move(first)};
+  }
+  Flattener flattener;
+  flattener.add(graph, first);
+  return {Dag(flattener.size, flattener.arcs), std::move(first)};
+}
+
+}  // namespace inlane

@@ -1,0 +1,53 @@
+// The bare structure of a graph, for algorithms that try many node orders.
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "capture/graph.hpp"
+
+namespace inlane {
+
+class Dag {
+ public:
+  using Arc = std::pair<NodeIndex, NodeIndex>;  // parent, child
+
+  Dag(std::size_t size, std::span<const Arc> arcs);
+  // A child graph stays one node; see flatten().
+  explicit Dag(const Graph& graph);
+
+  [[nodiscard]] NodeIndex size() const { return static_cast<NodeIndex>(parents_.starts.size() - 1); }
+  // In the order of the arcs.
+  [[nodiscard]] std::span<const NodeIndex> parents(NodeIndex node) const { return parents_.of(node); }
+  // In creation order.
+  [[nodiscard]] std::span<const NodeIndex> children(NodeIndex node) const { return children_.of(node); }
+
+  [[nodiscard]] Dag reordered(std::span<const NodeIndex> order) const;
+
+ private:
+  struct Lists {
+    std::vector<std::size_t> starts;
+    std::vector<NodeIndex> items;
+    [[nodiscard]] std::span<const NodeIndex> of(NodeIndex node) const {
+      return {items.data() + starts[node], items.data() + starts[node + 1]};
+    }
+  };
+  Lists parents_;
+  Lists children_;
+};
+
+// Parents before children. Throws InputError on a cycle.
+Order topological_order(const Dag& dag);
+
+// The most nodes that can run at once: the size of the largest set with no path between any two.
+std::size_t width(const Dag& dag);
+
+// A graph as the driver schedules it, with each child graph's nodes in the place of its node.
+struct FlatGraph {
+  Dag dag;
+  Order first;  // for each of the graph's own nodes, its first node in `dag`
+};
+FlatGraph flatten(const Graph& graph);
+
+}  // namespace inlane

@@ -1,0 +1,106 @@
+#include "capture/graph.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "capture/dag.hpp"
+#include "capture/error.hpp"
+
+namespace inlane {
+namespace {
+
+constexpr std::array<std::string_view, static_cast<std::size_t>(NodeKind::kUnknown) + 1> kKindNames = {
+    "kernel", "memcpy", "memset", "host", "child-graph", "empty", "event-wait", "event-record",
+    "semaphore-signal", "semaphore-wait", "alloc", "free", "batch-mem-op", "conditional", "unknown"};
+
+[[noreturn]] void reject(std::size_t node, const std::string& problem) {
+  throw InputError("node " + std::to_string(node) + " " + problem);
+}
+
+void validate_parents(const Graph& graph) {
+  const std::size_t size = graph.nodes.size();
+  std::vector<std::size_t> last_child(size, size);
+  for (std::size_t i = 0; i < size; ++i) {
+    for (const Edge& edge : graph.nodes[i].parents) {
+      if (edge.from >= size) {
+        reject(i, "has parent " + std::to_string(edge.from) + ", which does not exist");
+      }
+      // Two edges between one pair are legal where their ports differ.
+      if (std::exchange(last_child[edge.from], i) == i && std::ranges::count(graph.nodes[i].parents, edge) > 1) {
+        reject(i, "lists parent " + std::to_string(edge.from) + " twice");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+bool Node::operator==(const Node& other) const = default;
+
+std::string_view kind_name(NodeKind kind) { return kKindNames.at(static_cast<std::size_t>(kind)); }
+
+std::optional<NodeKind> kind_named(std::string_view name) {
+  const auto* found = std::ranges::find(kKindNames, name);
+  if (found == kKindNames.end()) {
+    return std::nullopt;
+  }
+  return static_cast<NodeKind>(found - kKindNames.begin());
+}
+
+std::size_t count_edges(const Graph& graph) {
+  std::size_t edges = 0;
+  for (const Node& node : graph.nodes) {
+    edges += node.parents.size();
+  }
+  return edges;
+}
+
+Order positions_in(std::span<const NodeIndex> order) {
+  Order position(order.size());
+  for (NodeIndex i = 0; i < order.size(); ++i) {
+    position[order[i]] = i;
+  }
+  return position;
+}
+
+Graph reordered(Graph graph, std::span<const NodeIndex> order) {
+  const Order position = positions_in(order);
+  std::vector<Node> nodes;
+  nodes.reserve(order.size());
+  for (const NodeIndex old : order) {
+    for (Edge& edge : nodes.emplace_back(std::move(graph.nodes[old])).parents) {
+      edge.from = position[edge.from];
+    }
+  }
+  graph.nodes = std::move(nodes);
+  return graph;
+}
+
+std::size_t count_kept(const Graph& graph) {
+  return static_cast<std::size_t>(std::ranges::is_sorted_until(graph.nodes, {}, &Node::id) - graph.nodes.begin());
+}
+
+void validate(const Graph& graph) {
+  const std::size_t size = graph.nodes.size();
+  std::vector<bool> seen(size);
+  for (std::size_t i = 0; i < size; ++i) {
+    const Node& node = graph.nodes[i];
+    if (node.id >= size || seen[node.id]) {
+      reject(i, "has id " + std::to_string(node.id) + ", which is repeated or out of range");
+    }
+    seen[node.id] = true;
+    if (node.bodies.size() != (node.work.kind == NodeKind::kChildGraph ? 1U : 0U)) {
+      reject(i, "must hold one graph if it is a child-graph node, and none otherwise");
+    }
+    std::ranges::for_each(node.bodies, validate);
+  }
+  for (const StreamWait& wait : graph.waits) {
+    if (std::ranges::any_of(wait.nodes, [&](NodeIndex id) { return id >= size; })) {
+      throw InputError("a fork or join names a node that does not exist");
+    }
+  }
+  validate_parents(graph);
+  topological_order(Dag(graph));
+}
+
+}  // namespace inlane

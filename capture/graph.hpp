@@ -1,0 +1,116 @@
+// The DAG of one CUDA graph, as a plain value.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace inlane {
+
+using NodeIndex = std::uint32_t;
+using StreamIndex = std::uint32_t;  // 0 is the stream on which the capture began
+using Order = std::vector<NodeIndex>;
+
+// Walks over child graphs recurse, so readers refuse anything deeper.
+inline constexpr int kMaxNesting = 64;
+
+enum class NodeKind : std::uint8_t {
+  kKernel,
+  kMemcpy,
+  kMemset,
+  kHost,
+  kChildGraph,
+  kEmpty,
+  kEventWait,
+  kEventRecord,
+  kSemaphoreSignal,
+  kSemaphoreWait,
+  kAlloc,
+  kFree,
+  kBatchMemOp,
+  kConditional,
+  kUnknown,
+};
+
+std::string_view kind_name(NodeKind kind);
+std::optional<NodeKind> kind_named(std::string_view name);
+
+// CUgraphEdgeData. All zero is a full edge: its source has finished before its target starts.
+struct EdgeData {
+  std::uint8_t from_port = 0;
+  std::uint8_t to_port = 0;
+  std::uint8_t type = 0;
+  bool operator==(const EdgeData&) const = default;
+};
+
+struct Edge {
+  NodeIndex from = 0;
+  EdgeData data{};
+  bool operator==(const Edge&) const = default;
+};
+
+inline constexpr const char* kDeviceUpdatable = "device_updatable";
+
+// What a node does, apart from its place in the graph.
+struct Work {
+  NodeKind kind = NodeKind::kKernel;
+  std::string name{};  // a kernel's symbol, mangled
+  std::array<std::uint32_t, 3> grid{};
+  std::array<std::uint32_t, 3> block{};
+  std::uint32_t shared_bytes = 0;
+  std::uint64_t bytes = 0;                           // copied, set or allocated
+  std::map<std::string, std::int64_t> attributes{};  // a kernel's launch attributes that are not 0
+  std::optional<StreamIndex> stream{};               // unknown for a node that was not captured
+  bool may_wait = false;                             // on another GPU or process
+  bool fixed = false;                                // the driver hides part of it, so it cannot be created again
+  bool operator==(const Work&) const = default;
+};
+
+struct Graph;
+
+struct Node {
+  NodeIndex id = 0;  // its position in the program's own graph; a rewrite keeps it
+  Work work{};
+  std::vector<Edge> parents{};  // in the driver's order, by which an update pairs nodes
+  std::vector<Graph> bodies{};  // a child-graph node has exactly one
+  bool operator==(const Node& other) const;
+};
+
+// One stream waiting for an event of another during the capture.
+struct StreamWait {
+  StreamIndex stream = 0;
+  StreamIndex source = 0;
+  std::vector<NodeIndex> nodes{};  // ids of the nodes that the event stood for
+
+  // Streams are numbered as they enter the capture, so work fans out towards higher numbers.
+  [[nodiscard]] bool is_fork() const { return stream > source; }
+  bool operator==(const StreamWait&) const = default;
+};
+
+struct Graph {
+  std::vector<Node> nodes{};  // in creation order, which need not be topological
+  std::vector<StreamWait> waits{};
+  bool operator==(const Graph&) const = default;
+};
+
+std::size_t count_edges(const Graph& graph);
+
+// `result[order[i]] == i`. `order` must be a permutation.
+Order positions_in(std::span<const NodeIndex> order);
+
+// The same graph with its nodes created in `order`, which lists present positions.
+Graph reordered(Graph graph, std::span<const NodeIndex> order);
+
+// The driver can only append a node. A rewrite therefore keeps the leading nodes that are still in the
+// program's order, whose number this returns, and creates the rest again.
+std::size_t count_kept(const Graph& graph);
+
+// Throws InputError unless the graph and its child graphs are well-formed and acyclic.
+void validate(const Graph& graph);
+
+}  // namespace inlane

@@ -1,0 +1,16 @@
+// Puts recordings on disk. A reader sees a whole file or none. Failures throw std::system_error.
+#pragma once
+
+#include <filesystem>
+
+#include "capture/recording.hpp"
+
+namespace inlane {
+
+// Replaces `path` if it exists.
+void save(const Recording& recording, const std::filesystem::path& path);
+
+// Names the file by rank, process and graph, and never replaces one. Creates `folder` if need be.
+std::filesystem::path save_in(const Recording& recording, const std::filesystem::path& folder);
+
+}  // namespace inlane

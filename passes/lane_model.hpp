@@ -1,0 +1,21 @@
+// Predicts which stream the driver gives each node at replay. docs/lanes.md has the rule and its accuracy.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "capture/dag.hpp"
+
+namespace inlane {
+
+struct Lanes {
+  std::size_t count = 0;
+  std::vector<std::uint32_t> of{};  // by node; lanes are numbered by first use in creation order
+};
+
+Lanes predict_lanes(const Dag& dag);
+
+// `count` includes lanes inside child graphs. A child-graph node is listed with the lane of its first node.
+Lanes predict_lanes(const Graph& graph);
+
+}  // namespace inlane

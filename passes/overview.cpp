@@ -1,0 +1,25 @@
+#include "passes/overview.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace inlane {
+
+Overview overview_of(const Graph& graph) {
+  std::set<StreamIndex> streams;
+  for (const Node& node : graph.nodes) {
+    if (node.work.stream) {
+      streams.insert(*node.work.stream);
+    }
+  }
+  const auto forks = static_cast<std::size_t>(std::ranges::count_if(graph.waits, &StreamWait::is_fork));
+  return {.nodes = graph.nodes.size(),
+          .edges = count_edges(graph),
+          .width = width(flatten(graph).dag),
+          .capture_streams = streams.size(),
+          .forks = forks,
+          .joins = graph.waits.size() - forks,
+          .lanes = predict_lanes(graph)};
+}
+
+}  // namespace inlane

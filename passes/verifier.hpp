@@ -1,0 +1,24 @@
+// Decides whether a rewrite may reach the driver. It trusts nothing that a pass computed.
+#pragma once
+
+#include <stdexcept>
+
+#include "capture/graph.hpp"
+
+namespace inlane {
+
+class VerifierError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Throws VerifierError unless `after` is the program's graph `before` with only its creation order changed,
+// within these limits:
+//  - Each node lists its parents in the same order, and sinks keep their order. An executable update pairs
+//    nodes by exactly these, so the program can update the executable from its own graphs.
+//  - Nodes that may wait on another GPU keep their order.
+//  - No fixed node is created again.
+//  - The lane model predicts fewer lanes.
+void verify(const Graph& before, const Graph& after);
+
+}  // namespace inlane

@@ -1,0 +1,57 @@
+// Hooks that feed the recorder. While no capture is open they only test one flag.
+#pragma once
+
+#include <type_traits>
+
+#include "plugin/next.hpp"
+
+namespace inlane {
+
+// A stream as the program named it, with the meaning of 0 settled.
+struct Stream {
+  CUstream handle;
+
+  template <class... Args>
+  Stream(const Next<Args...>& next, CUstream stream)
+      : handle(stream != nullptr ? stream : (next.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY)) {}
+};
+
+void note_capture_began(Stream stream, bool into_new_graph) noexcept;
+void note_own_work(Stream stream) noexcept;
+void note_recorded(Stream stream, CUevent event) noexcept;
+void note_dependencies_set(Stream stream) noexcept;
+
+template <class... Rest>
+CUresult begin_capture(Next<CUstream, Rest...> next, CUstream stream, Rest... rest) {
+  const CUresult status = next(stream, rest...);
+  if (status == CUDA_SUCCESS) {
+    note_capture_began({next, stream}, !(std::is_same_v<Rest, CUgraph> || ...));
+  }
+  return status;
+}
+
+template <class... Flags>
+CUresult record_event(Next<CUevent, CUstream, Flags...> next, CUevent event, CUstream stream, Flags... flags) {
+  const CUresult status = next(event, stream, flags...);
+  // An external record or wait is a node like any other, not a meeting of streams.
+  if (status == CUDA_SUCCESS && (((flags & CU_EVENT_RECORD_EXTERNAL) == 0) && ...)) {
+    note_recorded({next, stream}, event);
+  }
+  return status;
+}
+
+template <class... Rest>
+CUresult set_dependencies(Next<CUstream, Rest...> next, CUstream stream, Rest... rest) {
+  note_own_work({next, stream});
+  const CUresult status = next(stream, rest...);
+  if (status == CUDA_SUCCESS) {
+    note_dependencies_set({next, stream});
+  }
+  return status;
+}
+
+CUresult wait_event(Next<CUstream, CUevent, unsigned> next, CUstream stream, CUevent event, unsigned flags);
+CUresult end_capture(Next<CUstream, CUgraph*> next, CUstream stream, CUgraph* graph);
+CUresult destroy_stream(Next<CUstream> next, CUstream stream);
+
+}  // namespace inlane

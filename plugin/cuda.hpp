@@ -1,0 +1,17 @@
+// The Driver API's types. libinlane.so links to no CUDA library.
+#pragma once
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+static_assert(CUDA_VERSION >= 12040, "building inlane needs the headers of CUDA 12.4 or later");
+
+// The driver still exports these, but the headers show their types only to NVIDIA's own builds.
+// NOLINTBEGIN(readability-identifier-naming)
+using PFN_cuStreamBeginCapture_v10000 = CUresult (*)(CUstream);
+using PFN_cuStreamBeginCapture_v10000_ptsz = PFN_cuStreamBeginCapture_v10000;
+using PFN_cuStreamDestroy_v2000 = PFN_cuStreamDestroy_v4000;
+using PFN_cuIpcOpenMemHandle_v4010 = PFN_cuIpcOpenMemHandle_v11000;
+using PFN_cuGraphInstantiate_v10000 = CUresult (*)(CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t);
+using PFN_cuGraphInstantiate_v11000 = PFN_cuGraphInstantiate_v10000;
+// NOLINTEND(readability-identifier-naming)

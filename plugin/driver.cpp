@@ -1,0 +1,314 @@
+#include "plugin/driver.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <source_location>
+#include <string_view>
+
+#include "plugin/loader.hpp"
+
+namespace inlane::driver {
+namespace {
+
+template <std::size_t N>
+struct Symbol {
+  std::array<char, N> text{};
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a string literal as a template argument
+  constexpr Symbol(const char (&literal)[N]) { std::copy_n(literal, N, text.begin()); }
+};
+
+struct Status {
+  CUresult code = CUDA_SUCCESS;
+  const char* symbol = nullptr;
+  bool exported = true;
+  [[nodiscard]] bool ok() const { return code == CUDA_SUCCESS; }
+};
+
+// The symbol and the type pin the version, whatever cuda.h would map the plain name to.
+template <Symbol Name, class Function>
+Status call(auto... args) noexcept {
+  static constinit std::atomic<Function> cache;
+  Function function = cache.load(std::memory_order_acquire);
+  if (function == nullptr) {
+    function = reinterpret_cast<Function>(loader::driver_symbol(Name.text.data()));
+    if (function == nullptr) {
+      return {CUDA_ERROR_NOT_FOUND, Name.text.data(), false};
+    }
+    cache.store(function, std::memory_order_release);
+  }
+  return {function(args...), Name.text.data()};
+}
+
+void check(Status status, std::source_location where = std::source_location::current()) {
+  if (status.ok()) {
+    return;
+  }
+  if (!status.exported) {
+    throw Error(std::string("the driver lacks ") + status.symbol + "; inlane needs one for CUDA 12.4 or later");
+  }
+  const char* name = nullptr;
+  call<"cuGetErrorName", PFN_cuGetErrorName_v6000>(status.code, &name);
+  const std::string_view file = where.file_name();
+  throw Error(std::string(status.symbol) + " failed with error " + std::to_string(status.code) +
+              (name == nullptr ? "" : std::string(" (") + name + ")") + " at " +
+              std::string(file.substr(file.rfind('/') + 1)) + ":" + std::to_string(where.line()));
+}
+
+// For the many calls that take a handle and fill in one result.
+template <class Result, Symbol Name, class Function>
+Result get(auto handle, std::source_location where = std::source_location::current()) {
+  Result result{};
+  check(call<Name, Function>(handle, &result), where);
+  return result;
+}
+
+template <Symbol Name, class Function>
+CUgraphNode add_node(CUgraph graph, auto... params) {
+  CUgraphNode node = nullptr;
+  check(call<Name, Function>(&node, graph, nullptr, std::size_t{0}, params...));
+  return node;
+}
+
+}  // namespace
+
+void GraphDestroyer::operator()(CUgraph graph) const noexcept {
+  call<"cuGraphDestroy", PFN_cuGraphDestroy_v10000>(graph);
+}
+
+ContextScope::ContextScope(CUcontext context) {
+  CUcontext current = nullptr;
+  check(call<"cuCtxGetCurrent", PFN_cuCtxGetCurrent_v4000>(&current));
+  if (context != nullptr && context != current) {
+    check(call<"cuCtxPushCurrent_v2", PFN_cuCtxPushCurrent_v4000>(context));
+    pushed_ = true;
+  }
+}
+
+ContextScope::~ContextScope() {
+  if (pushed_) {
+    CUcontext popped = nullptr;
+    call<"cuCtxPopCurrent_v2", PFN_cuCtxPopCurrent_v4000>(&popped);
+  }
+}
+
+int version() {
+  int result = 0;
+  check(call<"cuDriverGetVersion", PFN_cuDriverGetVersion_v2020>(&result));
+  return result;
+}
+
+int device_count() {
+  int result = 0;
+  check(call<"cuDeviceGetCount", PFN_cuDeviceGetCount_v2000>(&result));
+  return result;
+}
+
+CUdevice device_of(CUcontext context) {
+  const ContextScope scope(context);
+  CUdevice device = 0;
+  check(call<"cuCtxGetDevice", PFN_cuCtxGetDevice_v2000>(&device));
+  return device;
+}
+
+std::optional<std::string> try_current_device_name() {
+  constexpr int kLongest = 256;
+  std::array<char, kLongest + 1> name{};
+  CUdevice device = 0;
+  if (call<"cuCtxGetDevice", PFN_cuCtxGetDevice_v2000>(&device).ok() &&
+      call<"cuDeviceGetName", PFN_cuDeviceGetName_v2000>(name.data(), kLongest, device).ok()) {
+    return name.data();
+  }
+  return std::nullopt;
+}
+
+std::optional<CaptureInfo> try_capture_info(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CaptureInfo info;
+  const CUgraphNode* frontier = nullptr;
+  const CUgraphEdgeData* data = nullptr;  // without it, a frontier with edge data is refused as a lossy query
+  std::size_t count = 0;
+  if (!call<"cuStreamGetCaptureInfo_v3", PFN_cuStreamGetCaptureInfo_v12030>(stream, &status, &info.id, &info.graph,
+                                                                            &frontier, &data, &count)
+           .ok() ||
+      status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+    return std::nullopt;
+  }
+  info.frontier.assign(frontier, frontier + count);
+  return info;
+}
+
+CUcontext context_of(CUstream stream) { return get<CUcontext, "cuStreamGetCtx", PFN_cuStreamGetCtx_v9020>(stream); }
+
+bool Parent::operator==(const Parent& other) const {
+  return node == other.node && std::memcmp(&data, &other.data, sizeof data) == 0;
+}
+
+void Edges::add(const Parent& parent, CUgraphNode child) {
+  from.push_back(parent.node);
+  to.push_back(child);
+  data.push_back(parent.data);
+}
+
+std::vector<CUgraphNode> nodes(CUgraph graph) {
+  std::size_t count = 0;
+  check(call<"cuGraphGetNodes", PFN_cuGraphGetNodes_v10000>(graph, nullptr, &count));
+  std::vector<CUgraphNode> result(count);
+  if (count > 0) {
+    check(call<"cuGraphGetNodes", PFN_cuGraphGetNodes_v10000>(graph, result.data(), &count));
+  }
+  return result;
+}
+
+std::vector<Parent> parents(CUgraphNode node) {
+  std::size_t count = 0;
+  const auto query = [&](CUgraphNode* handles, CUgraphEdgeData* data) {
+    check(call<"cuGraphNodeGetDependencies_v2", PFN_cuGraphNodeGetDependencies_v12030>(node, handles, data, &count));
+  };
+  query(nullptr, nullptr);
+  std::vector<Parent> result(count);
+  if (count == 1) {
+    query(&result[0].node, &result[0].data);
+  } else if (count > 1) {
+    std::vector<CUgraphNode> handles(count);
+    std::vector<CUgraphEdgeData> data(count);
+    query(handles.data(), data.data());
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      result[i] = {handles[i], data[i]};
+    }
+  }
+  return result;
+}
+
+CUgraphNodeType type(CUgraphNode node) {
+  return get<CUgraphNodeType, "cuGraphNodeGetType", PFN_cuGraphNodeGetType_v10000>(node);
+}
+
+OwnedGraph clone(CUgraph graph) {
+  CUgraph result = nullptr;
+  check(call<"cuGraphClone", PFN_cuGraphClone_v10000>(&result, graph));
+  return OwnedGraph(result);
+}
+
+CUgraphNode find_in_clone(CUgraphNode node, CUgraph clone) {
+  CUgraphNode result = nullptr;
+  check(call<"cuGraphNodeFindInClone", PFN_cuGraphNodeFindInClone_v10000>(&result, node, clone));
+  return result;
+}
+
+void add_edges(CUgraph graph, const Edges& edges) {
+  if (!edges.from.empty()) {
+    check(call<"cuGraphAddDependencies_v2", PFN_cuGraphAddDependencies_v12030>(
+        graph, edges.from.data(), edges.to.data(), edges.data.data(), edges.from.size()));
+  }
+}
+
+void remove_edges(CUgraph graph, const Edges& edges) {
+  if (!edges.from.empty()) {
+    check(call<"cuGraphRemoveDependencies_v2", PFN_cuGraphRemoveDependencies_v12030>(
+        graph, edges.from.data(), edges.to.data(), edges.data.data(), edges.from.size()));
+  }
+}
+
+void destroy_node(CUgraphNode node) { check(call<"cuGraphDestroyNode", PFN_cuGraphDestroyNode_v10000>(node)); }
+
+CUDA_KERNEL_NODE_PARAMS_v2 kernel_params(CUgraphNode node) {
+  return get<CUDA_KERNEL_NODE_PARAMS_v2, "cuGraphKernelNodeGetParams_v2", PFN_cuGraphKernelNodeGetParams_v12000>(node);
+}
+
+CUDA_MEMCPY3D memcpy_params(CUgraphNode node) {
+  return get<CUDA_MEMCPY3D, "cuGraphMemcpyNodeGetParams", PFN_cuGraphMemcpyNodeGetParams_v10000>(node);
+}
+
+CUDA_MEMSET_NODE_PARAMS memset_params(CUgraphNode node) {
+  return get<CUDA_MEMSET_NODE_PARAMS, "cuGraphMemsetNodeGetParams", PFN_cuGraphMemsetNodeGetParams_v10000>(node);
+}
+
+CUDA_MEM_ALLOC_NODE_PARAMS alloc_params(CUgraphNode node) {
+  return get<CUDA_MEM_ALLOC_NODE_PARAMS, "cuGraphMemAllocNodeGetParams", PFN_cuGraphMemAllocNodeGetParams_v11040>(node);
+}
+
+CUgraph child_graph(CUgraphNode node) {
+  return get<CUgraph, "cuGraphChildGraphNodeGetGraph", PFN_cuGraphChildGraphNodeGetGraph_v10000>(node);
+}
+
+CUevent waited_event(CUgraphNode node) {
+  return get<CUevent, "cuGraphEventWaitNodeGetEvent", PFN_cuGraphEventWaitNodeGetEvent_v11010>(node);
+}
+
+CUevent recorded_event(CUgraphNode node) {
+  return get<CUevent, "cuGraphEventRecordNodeGetEvent", PFN_cuGraphEventRecordNodeGetEvent_v11010>(node);
+}
+
+std::optional<CUlaunchAttributeValue> try_attribute(CUgraphNode node, CUlaunchAttributeID id) {
+  CUlaunchAttributeValue value{};
+  if (call<"cuGraphKernelNodeGetAttribute", PFN_cuGraphKernelNodeGetAttribute_v11000>(node, id, &value).ok()) {
+    return value;
+  }
+  return std::nullopt;
+}
+
+CUgraphNode add_kernel(CUgraph graph, const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+  return add_node<"cuGraphAddKernelNode_v2", PFN_cuGraphAddKernelNode_v12000>(graph, &params);
+}
+
+CUgraphNode add_memcpy(CUgraph graph, const CUDA_MEMCPY3D& params, CUcontext context) {
+  return add_node<"cuGraphAddMemcpyNode", PFN_cuGraphAddMemcpyNode_v10000>(graph, &params, context);
+}
+
+CUgraphNode add_memset(CUgraph graph, const CUDA_MEMSET_NODE_PARAMS& params, CUcontext context) {
+  return add_node<"cuGraphAddMemsetNode", PFN_cuGraphAddMemsetNode_v10000>(graph, &params, context);
+}
+
+CUgraphNode add_empty(CUgraph graph) { return add_node<"cuGraphAddEmptyNode", PFN_cuGraphAddEmptyNode_v10000>(graph); }
+
+CUgraphNode add_event_wait(CUgraph graph, CUevent event) {
+  return add_node<"cuGraphAddEventWaitNode", PFN_cuGraphAddEventWaitNode_v11010>(graph, event);
+}
+
+CUgraphNode add_event_record(CUgraph graph, CUevent event) {
+  return add_node<"cuGraphAddEventRecordNode", PFN_cuGraphAddEventRecordNode_v11010>(graph, event);
+}
+
+void copy_attributes(CUgraphNode to, CUgraphNode from) {
+  check(call<"cuGraphKernelNodeCopyAttributes", PFN_cuGraphKernelNodeCopyAttributes_v11000>(to, from));
+}
+
+std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+  const char* name = nullptr;
+  check(params.func != nullptr ? call<"cuFuncGetName", PFN_cuFuncGetName_v12030>(&name, params.func)
+                               : call<"cuKernelGetName", PFN_cuKernelGetName_v12030>(&name, params.kern));
+  return name == nullptr ? "" : name;
+}
+
+std::vector<std::size_t> argument_sizes(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+  std::vector<std::size_t> sizes;
+  while (true) {
+    std::size_t offset = 0;
+    std::size_t size = 0;
+    const Status status =
+        params.func != nullptr
+            ? call<"cuFuncGetParamInfo", PFN_cuFuncGetParamInfo_v12040>(params.func, sizes.size(), &offset, &size)
+            : call<"cuKernelGetParamInfo", PFN_cuKernelGetParamInfo_v12040>(params.kern, sizes.size(), &offset, &size);
+    if (status.code == CUDA_ERROR_INVALID_VALUE) {  // the only way to learn that there are no more
+      return sizes;
+    }
+    check(status);
+    sizes.push_back(size);
+  }
+}
+
+PointerInfo pointer_info(CUdeviceptr pointer) {
+  PointerInfo info;
+  std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                           CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                           CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, attributes.size()> results = {&info.memory_type, &info.device, &info.managed, &info.start,
+                                                  &info.size};
+  check(call<"cuPointerGetAttributes", PFN_cuPointerGetAttributes_v7000>(static_cast<unsigned>(attributes.size()),
+                                                                         attributes.data(), results.data(), pointer));
+  return info;
+}
+
+}  // namespace inlane::driver

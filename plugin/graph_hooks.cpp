@@ -1,0 +1,93 @@
+#include "plugin/graph_hooks.hpp"
+
+#include <utility>
+
+#include "plugin/process.hpp"
+
+namespace inlane {
+namespace {
+
+// All that is known of one graph.
+struct Belongings {
+  decltype(Captures::finished)::node_type capture;
+  Rewrites::Entries rewrites;
+};
+
+Belongings take_belongings(CUgraph graph) noexcept {
+  Belongings taken;
+  if (Process* state = existing_process()) {
+    guarded([&] {
+      taken.capture = state->captures.with([&](Captures& captures) { return captures.finished.extract(graph); });
+      taken.rewrites = state->rewrites.with([&](Rewrites& rewrites) { return rewrites.take_made_from(graph); });
+    });
+  }
+  return taken;
+}
+
+void carry_capture_over(Process& state, CUgraph graph, CUgraph clone) {
+  std::optional<FinishedCapture> capture = state.captures.with([&](const Captures& captures) {
+    const auto found = captures.finished.find(graph);
+    return found == captures.finished.end() ? std::nullopt : std::optional(found->second);
+  });
+  if (!capture) {
+    return;
+  }
+  std::unordered_map<Handle, Handle> counterpart;
+  for (CUgraphNode node : driver::nodes(graph)) {
+    counterpart.emplace(node, driver::find_in_clone(node, clone));
+  }
+  capture->record = capture->record.translated(counterpart);
+  state.captures.with([&](Captures& captures) { captures.finished[clone] = *std::move(capture); });
+}
+
+}  // namespace
+
+void forget_graph(CUgraph graph) noexcept { take_belongings(graph); }
+
+CUresult create_graph(Next<CUgraph*, unsigned> next, CUgraph* graph, unsigned flags) {
+  const CUresult status = next(graph, flags);
+  if (status == CUDA_SUCCESS) {
+    forget_graph(*graph);
+  }
+  return status;
+}
+
+CUresult clone_graph(Next<CUgraph*, CUgraph> next, CUgraph* clone, CUgraph graph) {
+  const CUresult status = next(clone, graph);
+  if (Process* state = existing_process(); state != nullptr && status == CUDA_SUCCESS) {
+    forget_graph(*clone);
+    guarded([&] { carry_capture_over(*state, graph, *clone); });
+  }
+  return status;
+}
+
+CUresult destroy_graph(Next<CUgraph> next, CUgraph graph) {
+  // Taken out first: once the driver has freed the handle, another thread may be given it.
+  Belongings belongings = take_belongings(graph);
+  const CUresult status = next(graph);
+  if (Process* state = existing_process(); state != nullptr && status != CUDA_SUCCESS) {
+    guarded([&] {
+      state->captures.with([&](Captures& captures) { captures.finished.insert(std::move(belongings.capture)); });
+      state->rewrites.with([&](Rewrites& rewrites) { rewrites.put(std::move(belongings.rewrites)); });
+    });
+  }
+  return status;
+}
+
+CUresult destroy_node(Next<CUgraphNode> next, CUgraphNode node) {
+  // Forgotten first, for the same reason. The driver only refuses to destroy nodes of graphs that it cannot clone,
+  // and those have no rewrite to lose.
+  if (Process* state = existing_process()) {
+    guarded([&] {
+      state->rewrites.with([&](Rewrites& rewrites) { rewrites.forget(node); });
+      state->captures.with([&](Captures& captures) {
+        for (auto& [graph, capture] : captures.finished) {
+          capture.record.forget(node);
+        }
+      });
+    });
+  }
+  return next(node);
+}
+
+}  // namespace inlane

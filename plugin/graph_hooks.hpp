@@ -1,0 +1,16 @@
+// Hooks on the life of graphs and nodes. The driver reuses handles, so what is known of one has to end with it.
+#pragma once
+
+#include "plugin/next.hpp"
+
+namespace inlane {
+
+CUresult create_graph(Next<CUgraph*, unsigned> next, CUgraph* graph, unsigned flags);
+CUresult clone_graph(Next<CUgraph*, CUgraph> next, CUgraph* clone, CUgraph graph);
+CUresult destroy_graph(Next<CUgraph> next, CUgraph graph);
+CUresult destroy_node(Next<CUgraphNode> next, CUgraphNode node);
+
+// The handle now names a new graph. The old one may have ended unseen, as the body of a node does.
+void forget_graph(CUgraph graph) noexcept;
+
+}  // namespace inlane

@@ -1,0 +1,224 @@
+#include "plugin/intercept.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <string_view>
+#include <utility>
+
+#include "plugin/capture_hooks.hpp"
+#include "plugin/executable_hooks.hpp"
+#include "plugin/graph_hooks.hpp"
+#include "plugin/loader.hpp"
+#include "plugin/memory_hooks.hpp"
+#include "plugin/settings.hpp"
+
+namespace inlane {
+namespace {
+
+// The table was checked against the headers of every CUDA version up to this one.
+constexpr int kNewestKnownVersion = 13050;
+
+// The program may reach several functions under one name: the driver's, and those of other interposers. Each
+// gets a wrapper of its own. Slot 0 belongs to the exported symbol.
+constexpr std::size_t kSlots = 4;
+
+struct Entry {
+  const char* symbol;
+  const char* name;
+  int version;
+  bool per_thread;
+  void* (*wrapper)(std::size_t slot);
+  const void* (*exported)();
+};
+
+template <class... Rest>
+CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> next, const char* name, void** address,
+                          int version, cuuint64_t flags, Rest... rest);
+
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
+// Only `#` and `##` may touch the names, which cuda.h defines as macros.
+#define ENTRY(name, suffix, version, hook) \
+  ROW(id_##name##suffix, #name #suffix, #name, version, false, PFN_##name##_v##version, hook)
+#define PTSZ(name, suffix, version, hook) \
+  ROW(id_##name##suffix##_ptsz, #name #suffix "_ptsz", #name, version, true, PFN_##name##_v##version##_ptsz, hook)
+
+enum Id : std::uint8_t {
+#define ROW(id, ...) id,
+#include "plugin/entry_points.def"
+#undef ROW
+  kEntryCount
+};
+
+constinit std::array<std::array<std::atomic<void*>, kSlots>, kEntryCount> g_real;
+constinit std::atomic<const char*> g_unwrapped;
+
+// Another interposer may call the driver through one of our wrappers while serving a call that we passed on.
+constinit thread_local bool t_in_hook = false;
+
+struct InHook {
+  InHook() { t_in_hook = true; }
+  ~InHook() { t_in_hook = false; }
+  InHook(const InHook&) = delete;
+  InHook& operator=(const InHook&) = delete;
+};
+
+template <class Row, class Signature = typename Row::Signature>
+struct Wrapper;
+
+template <class Row, class... Args>
+struct Wrapper<Row, CUresult (*)(Args...)> {
+  template <std::size_t Slot>
+  static CUresult call(Args... args) {
+    std::atomic<void*>& slot = g_real[Row::kId][Slot];
+    void* real = slot.load(std::memory_order_acquire);
+    if (real == nullptr) {
+      real = loader::next_symbol(Row::kSymbol);
+      if (real == nullptr) {
+        return CUDA_ERROR_NOT_FOUND;
+      }
+      slot.store(real, std::memory_order_release);
+    }
+    const Next<Args...> next{reinterpret_cast<CUresult (*)(Args...)>(real), Row::kPerThread};
+    if (t_in_hook || disabled()) {
+      return next(args...);
+    }
+    const InHook in_hook;
+    return Row::run(next, args...);
+  }
+
+  static void* at(std::size_t slot) {
+    static constexpr auto kWrappers = []<std::size_t... Slots>(std::index_sequence<Slots...>) {
+      return std::array{&call<Slots>...};
+    }(std::make_index_sequence<kSlots>());
+    return reinterpret_cast<void*>(kWrappers.at(slot));
+  }
+};
+
+#define ROW(id, symbol, name, version, per_thread, Type, hook)    \
+  struct Row_##id {                                               \
+    using Signature = Type;                                       \
+    static constexpr Id kId = id;                                 \
+    static constexpr const char* kSymbol = symbol;                \
+    static constexpr bool kPerThread = per_thread;                \
+    static CUresult run(auto... args) { return hook(args...); }   \
+  };
+#include "plugin/entry_points.def"
+#undef ROW
+
+}  // namespace
+
+// An export is a jump to the wrapper of slot 0. Written in C++, it would have to repeat the parameter list. The
+// hidden second name is its address here, whichever library the exported name resolves to.
+#define ROW(id, symbol, name, version, per_thread, Type, hook)                                  \
+  extern "C" void inlane_export_##id();                                                         \
+  extern "C" [[gnu::used]] constexpr Type inlane_target_##id = &Wrapper<Row_##id>::call<0>;     \
+  asm(".pushsection .text\n"                                                                    \
+      ".globl " symbol ", inlane_export_" #id "\n"                                              \
+      ".hidden inlane_export_" #id "\n"                                                         \
+      ".type " symbol ", @function\n" symbol ":\n"                                              \
+      "inlane_export_" #id ":\n"                                                                \
+      "  endbr64\n"                                                                             \
+      "  jmp *inlane_target_" #id "(%rip)\n"                                                    \
+      ".size " symbol ", . - " symbol "\n"                                                      \
+      ".popsection");
+#include "plugin/entry_points.def"
+#undef ROW
+
+namespace {
+
+constexpr std::array<Entry, kEntryCount> kEntries = {{
+#define ROW(id, symbol, name, version, per_thread, Type, hook) \
+  {symbol, name, version, per_thread, Wrapper<Row_##id>::at,   \
+   []() -> const void* { return reinterpret_cast<const void*>(inlane_export_##id); }},
+#include "plugin/entry_points.def"
+#undef ROW
+}};
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
+
+// The driver's choice: the newest version that is not too new, in its per-thread form if that was asked for.
+std::optional<std::size_t> entry_for(std::string_view name, int version, bool per_thread) {
+  std::optional<std::size_t> best;
+  const auto rank = [](const Entry& entry) { return std::pair(entry.per_thread, entry.version); };
+  for (std::size_t i = 0; i < kEntries.size(); ++i) {
+    const Entry& entry = kEntries[i];
+    if (entry.name == name && entry.version <= version && (per_thread || !entry.per_thread) &&
+        (!best || rank(entry) > rank(kEntries[*best]))) {
+      best = i;
+    }
+  }
+  return best;
+}
+
+template <class... Rest>
+CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> next, const char* name, void** address,
+                          int version, cuuint64_t flags, Rest... rest) {
+  const CUresult status = next(name, address, version, flags, rest...);
+  if (status != CUDA_SUCCESS || *address == nullptr) {
+    return status;
+  }
+  const auto entry = entry_for(name, version, (flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0);
+  if (!entry) {
+    return status;
+  }
+  // A newer CUDA may have changed the signature. It has not if the known version gives the same function.
+  void* known = *address;
+  if (version > kNewestKnownVersion && next(name, &known, kNewestKnownVersion, flags, Rest{}...) != CUDA_SUCCESS) {
+    known = nullptr;
+  }
+  if (known == *address) {
+    *address = wrap(*entry, *address);
+  } else {
+    lose_sight_of(name);
+  }
+  return status;
+}
+
+// The table's entry for the function of which `symbol` is some version, or null.
+const Entry* family_of(std::string_view symbol) {
+  const auto* found = std::ranges::find(kEntries, symbol.substr(0, symbol.find('_')), &Entry::name);
+  return found == kEntries.end() ? nullptr : found;
+}
+
+}  // namespace
+
+std::optional<std::size_t> find_entry(const char* symbol) noexcept {
+  const auto* found = std::ranges::find(kEntries, std::string_view(symbol), &Entry::symbol);
+  if (found == kEntries.end()) {
+    return std::nullopt;
+  }
+  return found - kEntries.begin();
+}
+
+bool is_own_export(std::size_t entry, const void* address) noexcept { return kEntries[entry].exported() == address; }
+
+void* wrap(std::size_t entry, void* real) noexcept {
+  if (disabled() || is_own_export(entry, real)) {
+    return real;
+  }
+  for (std::size_t slot = 1; slot < kSlots; ++slot) {
+    void* held = nullptr;
+    if (real == kEntries[entry].wrapper(slot) || g_real[entry][slot].compare_exchange_strong(held, real) ||
+        held == real) {
+      return kEntries[entry].wrapper(slot);
+    }
+  }
+  lose_sight_of(kEntries[entry].symbol);
+  return real;
+}
+
+bool is_unknown_version(const char* symbol) noexcept {
+  return std::string_view(symbol).find("_v") != std::string_view::npos && family_of(symbol) != nullptr &&
+         !find_entry(symbol);
+}
+
+void lose_sight_of(const char* symbol) noexcept {
+  // The caller's text may not last, so keep the table's.
+  if (const Entry* entry = family_of(symbol)) {
+    g_unwrapped = entry->name;
+  }
+}
+
+const char* unwrapped_entry() noexcept { return g_unwrapped; }
+
+}  // namespace inlane

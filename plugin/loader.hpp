@@ -1,0 +1,19 @@
+// The dynamic loader, as it would answer without inlane.
+#pragma once
+
+namespace inlane::loader {
+
+using Dlsym = void* (*)(void*, const char*);
+
+// The C library's own. Safe before any constructor has run.
+Dlsym libc_dlsym() noexcept;
+
+// The dlsym that the program would have called: a later preload's, or the C library's.
+Dlsym next_dlsym() noexcept;
+
+// These two return null, and leave no dlerror(), if there is no such symbol. Neither loads the driver.
+void* driver_symbol(const char* name) noexcept;
+// A later preload's definition if there is one, or else the driver's.
+void* next_symbol(const char* name) noexcept;
+
+}  // namespace inlane::loader

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "plugin/cuda.hpp"
+
+namespace inlane {
+
+// A hook's first argument: the function that the program meant to call.
+template <class... Args>
+struct Next {
+  CUresult (*function)(Args...) = nullptr;
+  bool per_thread = false;  // stream 0 is the per-thread default stream, not the legacy one
+
+  CUresult operator()(Args... args) const { return function(args...); }
+};
+
+}  // namespace inlane

@@ -1,0 +1,187 @@
+#include "plugin/node_reader.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "capture/collectives.hpp"
+
+namespace inlane {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+void read_attributes(CUgraphNode node, bool all, Work& work) {
+  const auto value = [&](CUlaunchAttributeID id) {
+    return driver::try_attribute(node, id).value_or(CUlaunchAttributeValue{});
+  };
+  const auto put = [&](const char* name, auto number) {
+    if (number != decltype(number){}) {
+      work.attributes[name] = static_cast<std::int64_t>(number);
+    }
+  };
+  put(kDeviceUpdatable, value(CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE).deviceUpdatableKernelNode.deviceUpdatable);
+  if (all) {
+    const auto cluster = value(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim;
+    put("cluster_x", cluster.x);
+    put("cluster_y", cluster.y);
+    put("cluster_z", cluster.z);
+    put("cooperative", value(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative);
+    put("priority", value(CU_LAUNCH_ATTRIBUTE_PRIORITY).priority);
+    put("mem_sync_domain", value(CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN).memSyncDomain);
+    put("access_policy_bytes", value(CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW).accessPolicyWindow.num_bytes);
+  }
+}
+
+// The argument buffer of a launch that used `extra` instead of `kernelParams`.
+Bytes packed_arguments(void* const* extra) {
+  const std::byte* buffer = nullptr;
+  std::size_t size = 0;
+  for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) {
+      buffer = static_cast<const std::byte*>(extra[1]);
+    } else if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) {
+      size = *static_cast<const std::size_t*>(extra[1]);
+    }
+  }
+  return buffer == nullptr ? Bytes() : Bytes(buffer, size);
+}
+
+// 0 for an array, which has no address.
+CUdeviceptr address_of(CUmemorytype type, const void* host, CUdeviceptr device) {
+  switch (type) {
+    case CU_MEMORYTYPE_HOST: return reinterpret_cast<CUdeviceptr>(host);
+    case CU_MEMORYTYPE_ARRAY: return 0;
+    default: return device;
+  }
+}
+
+}  // namespace
+
+NodeReader::NodeReader(AddressRanges shared, bool all_attributes)
+    : shared_(std::move(shared)), all_attributes_(all_attributes), several_devices_(driver::device_count() > 1) {}
+
+Work NodeReader::read(CUgraphNode node, CUcontext context) {
+  switch (driver::type(node)) {
+    case CU_GRAPH_NODE_TYPE_KERNEL: return read_kernel(node);
+    case CU_GRAPH_NODE_TYPE_MEMCPY: {
+      const CUDA_MEMCPY3D copy = driver::memcpy_params(node);
+      return read_transfer(NodeKind::kMemcpy, copy.WidthInBytes * copy.Height * copy.Depth,
+                           {address_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
+                            address_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice)},
+                           context);
+    }
+    case CU_GRAPH_NODE_TYPE_MEMSET: {
+      const CUDA_MEMSET_NODE_PARAMS set = driver::memset_params(node);
+      return read_transfer(NodeKind::kMemset, set.elementSize * set.width * set.height, {set.dst}, context);
+    }
+    case CU_GRAPH_NODE_TYPE_EMPTY: return {.kind = NodeKind::kEmpty};
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT: return {.kind = NodeKind::kEventWait, .may_wait = true};
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD: return {.kind = NodeKind::kEventRecord};
+    case CU_GRAPH_NODE_TYPE_HOST: return {.kind = NodeKind::kHost, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_GRAPH: return {.kind = NodeKind::kChildGraph, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL: return {.kind = NodeKind::kSemaphoreSignal, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT: return {.kind = NodeKind::kSemaphoreWait, .may_wait = true, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: return {.kind = NodeKind::kBatchMemOp, .may_wait = true, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
+      return {.kind = NodeKind::kAlloc, .bytes = driver::alloc_params(node).bytesize, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_MEM_FREE: return {.kind = NodeKind::kFree, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_CONDITIONAL: return {.kind = NodeKind::kConditional, .fixed = true};
+    default: return {.kind = NodeKind::kUnknown, .fixed = true};
+  }
+}
+
+Work NodeReader::read_kernel(CUgraphNode node) {
+  const CUDA_KERNEL_NODE_PARAMS_v2 params = driver::kernel_params(node);
+  const auto [entry, is_new] =
+      functions_.try_emplace(params.func != nullptr ? static_cast<const void*>(params.func) : params.kern);
+  Function& function = entry->second;
+  if (is_new) {
+    function.name = driver::kernel_name(params);
+    function.collective = is_collective(function.name);
+  }
+  Work work{.name = function.name,
+            .grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
+            .block = {params.blockDimX, params.blockDimY, params.blockDimZ},
+            .shared_bytes = params.sharedMemBytes,
+            .may_wait = function.collective || takes_remote_memory(params, function)};
+  read_attributes(node, all_attributes_, work);
+  return work;
+}
+
+// The driver does not reveal the contexts of a copy or a memset. They follow from the capture only if the node
+// stays within the device's own memory and pinned host memory.
+Work NodeReader::read_transfer(NodeKind kind, std::uint64_t bytes, std::initializer_list<CUdeviceptr> ends,
+                               CUcontext context) {
+  Work work{.kind = kind, .bytes = bytes, .fixed = context == nullptr};
+  std::optional<int> device = context == nullptr ? std::nullopt : std::optional(device_of(context));
+  for (const CUdeviceptr address : ends) {
+    const driver::PointerInfo info = address == 0 ? driver::PointerInfo{} : driver::pointer_info(address);
+    const bool on_device = info.memory_type == CU_MEMORYTYPE_DEVICE;
+    if (on_device && !device) {
+      device = info.device;
+    }
+    work.may_wait = work.may_wait || shared_.contains(address) || (on_device && info.device != device);
+    work.fixed = work.fixed || work.may_wait || info.memory_type == 0 || info.managed != 0;
+  }
+  return work;
+}
+
+// Arguments have sizes but no types, so every aligned word counts as a possible pointer.
+bool NodeReader::takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params, Function& function) {
+  if (shared_.empty() && !several_devices_) {
+    return false;
+  }
+  const auto holds_remote = [&](Bytes bytes) {
+    for (; bytes.size() >= sizeof(CUdeviceptr); bytes = bytes.subspan(sizeof(CUdeviceptr))) {
+      CUdeviceptr word = 0;
+      std::memcpy(&word, bytes.data(), sizeof word);
+      if (is_remote(word, params.ctx)) {
+        return true;
+      }
+    }
+    return false;
+  };
+  if (params.kernelParams == nullptr) {
+    return holds_remote(packed_arguments(params.extra));
+  }
+  if (!function.argument_sizes) {
+    function.argument_sizes = driver::argument_sizes(params);
+  }
+  void* const* argument = params.kernelParams;
+  return std::ranges::any_of(*function.argument_sizes, [&](std::size_t size) {
+    return holds_remote({static_cast<const std::byte*>(*argument++), size});
+  });
+}
+
+bool NodeReader::is_remote(CUdeviceptr address, CUcontext context) {
+  // Device memory lies between 4 GiB and the top of user space.
+  constexpr CUdeviceptr kLowest = 1ULL << 32U;
+  constexpr CUdeviceptr kHighest = 1ULL << 56U;
+  if (address < kLowest || address >= kHighest) {
+    return false;
+  }
+  if (shared_.contains(address)) {
+    return true;
+  }
+  if (!several_devices_) {
+    return false;
+  }
+  const auto [entry, is_new] = pointers_.try_emplace(address);
+  if (is_new) {
+    entry->second = driver::pointer_info(address);
+  }
+  return entry->second.memory_type == CU_MEMORYTYPE_DEVICE && entry->second.device != device_of(context);
+}
+
+CUdevice NodeReader::device_of(CUcontext context) {
+  const auto [entry, is_new] = devices_.try_emplace(context);
+  if (is_new) {
+    entry->second = driver::device_of(context);
+  }
+  return entry->second;
+}
+
+}  // namespace inlane

@@ -1,0 +1,45 @@
+// Reads what a node does, whether it may wait on another GPU, and whether it can be created again.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "capture/graph.hpp"
+#include "capture/shared_memory.hpp"
+#include "plugin/driver.hpp"
+
+namespace inlane {
+
+// Caches what it learns about functions, contexts and addresses, so it must not outlive one graph's reading.
+class NodeReader {
+ public:
+  NodeReader(AddressRanges shared, bool all_attributes);
+
+  // `context` is the one that captured the node, or null if that is not known.
+  Work read(CUgraphNode node, CUcontext context);
+
+ private:
+  struct Function {
+    std::string name;
+    bool collective = false;
+    std::optional<std::vector<std::size_t>> argument_sizes;
+  };
+
+  Work read_kernel(CUgraphNode node);
+  Work read_transfer(NodeKind kind, std::uint64_t bytes, std::initializer_list<CUdeviceptr> ends, CUcontext context);
+  bool takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params, Function& function);
+  bool is_remote(CUdeviceptr address, CUcontext context);
+  CUdevice device_of(CUcontext context);
+
+  AddressRanges shared_;
+  bool all_attributes_;
+  bool several_devices_;
+  std::unordered_map<const void*, Function> functions_;
+  std::unordered_map<CUcontext, CUdevice> devices_;
+  std::unordered_map<CUdeviceptr, driver::PointerInfo> pointers_;
+};
+
+}  // namespace inlane

@@ -1,0 +1,129 @@
+#include "plugin/rewriter.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <vector>
+
+namespace inlane {
+namespace {
+
+using Nodes = std::vector<CUgraphNode>;
+
+CUgraphNode copy_kernel(CUgraph graph, CUgraphNode node) {
+  const CUDA_KERNEL_NODE_PARAMS_v2 params = driver::kernel_params(node);
+  // Given a function, the driver ignores `params.ctx` and takes the current context. That would silently move a
+  // kernel out of its green context.
+  const driver::ContextScope scope(params.ctx);
+  CUgraphNode copy = driver::add_kernel(graph, params);
+  driver::copy_attributes(copy, node);
+  const auto launch = [](const CUDA_KERNEL_NODE_PARAMS_v2& p) {
+    return std::tuple(p.func, p.ctx, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ,
+                      p.sharedMemBytes);
+  };
+  if (launch(driver::kernel_params(copy)) != launch(params)) {
+    throw driver::Error("the driver did not reproduce a node of kernel " + driver::kernel_name(params));
+  }
+  return copy;
+}
+
+CUgraphNode copy_node(CUgraph graph, CUgraphNode node, CUcontext context) {
+  const driver::ContextScope scope(context);
+  switch (driver::type(node)) {
+    case CU_GRAPH_NODE_TYPE_KERNEL: return copy_kernel(graph, node);
+    case CU_GRAPH_NODE_TYPE_MEMCPY: return driver::add_memcpy(graph, driver::memcpy_params(node), context);
+    case CU_GRAPH_NODE_TYPE_MEMSET: return driver::add_memset(graph, driver::memset_params(node), context);
+    case CU_GRAPH_NODE_TYPE_EMPTY: return driver::add_empty(graph);
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT: return driver::add_event_wait(graph, driver::waited_event(node));
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD: return driver::add_event_record(graph, driver::recorded_event(node));
+    default: throw driver::Error("the plan would create a node again that cannot be copied");
+  }
+}
+
+// Replaces the planned nodes by copies, and returns `nodes` with the copies in their places.
+Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan, CUcontext context) {
+  std::vector<std::vector<driver::Parent>> parents(nodes.size());
+  std::ranges::transform(nodes, parents.begin(), driver::parents);
+
+  Nodes result = nodes;
+  std::unordered_map<CUgraphNode, CUgraphNode> copies;
+  for (const NodeIndex id : std::span(plan.order).subspan(plan.kept)) {
+    result[id] = copy_node(graph, nodes[id], context);
+    copies.emplace(nodes[id], result[id]);
+  }
+
+  // An edge can only be appended. To keep a node's parents in order, all from the first replaced one are redone.
+  driver::Edges removed;
+  driver::Edges added;
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    const bool kept = result[id] == nodes[id];
+    bool redo = !kept;
+    for (driver::Parent& parent : parents[id]) {
+      if (const auto copy = copies.find(parent.node); copy != copies.end()) {
+        parent.node = copy->second;
+        redo = true;
+      } else if (redo && kept) {
+        removed.add(parent, nodes[id]);
+      }
+      if (redo) {
+        added.add(parent, result[id]);
+      }
+    }
+  }
+  driver::remove_edges(graph, removed);
+  for (const NodeIndex id : std::span(plan.order).subspan(plan.kept)) {
+    driver::destroy_node(nodes[id]);
+  }
+  driver::add_edges(graph, added);
+
+  const bool as_planned =
+      std::ranges::equal(driver::nodes(graph), plan.order, {}, {}, [&](NodeIndex id) { return result[id]; }) &&
+      std::ranges::equal(result, parents, {}, driver::parents);
+  if (!as_planned) {
+    throw driver::Error("the driver's clone differs from the planned graph");
+  }
+  return result;
+}
+
+void apply(CUgraph graph, CUgraph clone, const Plan& plan, CUcontext context, CUgraphNode owner, RewrittenClone& into) {
+  const Nodes own = driver::nodes(graph);
+  if (own.size() != plan.order.size()) {
+    throw driver::Error("the graph does not have the shape that was planned for");
+  }
+  Nodes cloned(own.size());
+  std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) { return driver::find_in_clone(node, clone); });
+  if (plan.kept < own.size()) {
+    cloned = reorder(clone, cloned, plan, context);
+  }
+  for (std::size_t id = 0; id < own.size(); ++id) {
+    into.counterparts[own[id]] = {cloned[id], owner, nullptr};
+  }
+  for (const auto& [id, body] : plan.bodies) {
+    into.counterparts[own[id]].body = body;
+    apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, nullptr, own[id], into);
+  }
+}
+
+}  // namespace
+
+Plan::Plan(const Graph& after) : kept(count_kept(after)) {
+  for (const Node& node : after.nodes) {
+    order.push_back(node.id);
+    for (const Graph& body : node.bodies) {
+      bodies.emplace(node.id, std::make_shared<const Plan>(body));
+    }
+  }
+}
+
+bool Plan::changes_anything() const {
+  return kept < order.size() ||
+         std::ranges::any_of(bodies, [](const auto& body) { return body.second->changes_anything(); });
+}
+
+RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, CUcontext context) {
+  RewrittenClone clone{driver::clone(graph), {}};
+  clone.counterparts.reserve(plan.order.size());
+  apply(graph, clone.graph.get(), plan, context, nullptr, clone);
+  return clone;
+}
+
+}  // namespace inlane

@@ -1,0 +1,43 @@
+// The process's one line of totals, and when to print it.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "capture/recording.hpp"
+#include "plugin/inlane.h"
+
+namespace inlane {
+
+// Workers are often killed, so the line cannot wait for exit. It is due once captures give way to replays. A
+// program that instantiates more graphs after that gets the new totals, but only at growing intervals.
+class Summary {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  void add(Outcome outcome, std::size_t lanes_before, std::size_t lanes_after, Clock::time_point now);
+  [[nodiscard]] InlaneTotals totals() const;
+
+  // Cheap enough to ask at every launch.
+  [[nodiscard]] bool has_news() const { return has_news_.load(std::memory_order_relaxed); }
+
+  // Each returns the line if it is due.
+  std::optional<std::string> on_launch(Clock::time_point now);
+  std::optional<std::string> on_exit();
+
+ private:
+  std::string take_line();
+
+  mutable std::mutex mutex_;
+  std::atomic<bool> has_news_ = false;
+  InlaneTotals totals_{};
+  int launches_since_graph_ = 0;
+  Clock::time_point last_graph_;
+  Clock::time_point silent_until_;
+  Clock::duration silence_ = std::chrono::seconds(10);
+};
+
+}  // namespace inlane
