@@ -5,7 +5,6 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES 
   message(FATAL_ERROR "inlane builds on x86-64 Linux only.")
 endif()
 
-option(INLANE_BUILD_PYTHON "Build the Python module" ${SKBUILD})
 option(INLANE_BUILD_TESTS "Build the tests and the stand-in driver" OFF)
 option(INLANE_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -32,7 +31,7 @@ if(NOT Boost_FOUND OR NOT spdlog_FOUND OR NOT nlohmann_json_FOUND)
 endif()
 
 # A Python build brings the CUDA headers along, in the nvidia-cuda-runtime package.
-if(INLANE_BUILD_PYTHON)
+if(SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
                   OUTPUT_VARIABLE nvidia_packages ERROR_QUIET)
@@ -52,7 +51,7 @@ target_include_directories(inlane_cuda_headers SYSTEM INTERFACE ${INLANE_CUDA_IN
 add_subdirectory(capture)
 add_subdirectory(passes)
 add_subdirectory(plugin)
-if(INLANE_BUILD_PYTHON)
+if(SKBUILD)
   add_subdirectory(bindings)
 endif()
 if(INLANE_BUILD_TESTS)

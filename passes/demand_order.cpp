@@ -11,8 +11,13 @@ constexpr NodeIndex kNone = std::numeric_limits<NodeIndex>::max();
 
 // Each node names the parent whose chain it would continue. Of several such children, the one with the longest
 // way ahead gets the chain, and the longest chain from a root is the main chain.
-Chains chains_along(const Order& topological, const Order& preferred_parent) {
+Chains chains_along(const Dag& dag, NodeIndex (*choose)(std::span<const NodeIndex> parents)) {
+  const Order topological = topological_order(dag);
   const std::size_t size = topological.size();
+  Order preferred_parent(size);
+  for (NodeIndex node = 0; node < size; ++node) {
+    preferred_parent[node] = dag.parents(node).empty() ? kNone : choose(dag.parents(node));
+  }
   std::vector<std::uint32_t> ahead(size, 0);
   Order successor(size, kNone);
   NodeIndex main_root = kNone;
@@ -55,28 +60,11 @@ std::optional<Chains> captured_chains(const Graph& graph) {
 }
 
 Chains first_parent_chains(const Dag& dag) {
-  Order first(dag.size(), kNone);
-  for (NodeIndex node = 0; node < dag.size(); ++node) {
-    if (!dag.parents(node).empty()) {
-      first[node] = dag.parents(node).front();
-    }
-  }
-  return chains_along(topological_order(dag), first);
+  return chains_along(dag, [](std::span<const NodeIndex> parents) { return parents.front(); });
 }
 
-Chains longest_chains(const Dag& dag) {
-  const Order topological = topological_order(dag);
-  Order deepest(dag.size(), kNone);
-  std::vector<std::uint32_t> depth(dag.size(), 0);
-  for (const NodeIndex node : topological) {
-    for (const NodeIndex parent : dag.parents(node)) {
-      if (depth[parent] >= depth[node]) {
-        depth[node] = depth[parent] + 1;
-        deepest[node] = parent;
-      }
-    }
-  }
-  return chains_along(topological, deepest);
+Chains latest_parent_chains(const Dag& dag) {
+  return chains_along(dag, [](std::span<const NodeIndex> parents) { return std::ranges::max(parents); });
 }
 
 Order demand_order(const Dag& dag, const Chains& chains) {

@@ -22,8 +22,9 @@ std::optional<Chains> captured_chains(const Graph& graph);
 // where they were not recorded, as in a child graph.
 Chains first_parent_chains(const Dag& dag);
 
-// Longest paths, for a graph whose parents come in no telling order.
-Chains longest_chains(const Dag& dag);
+// For a graph whose parents come in no telling order: if side work came early, a join's latest parent is the
+// main one.
+Chains latest_parent_chains(const Dag& dag);
 
 // A post-order walk from the sinks that visits a node's parent on its own chain before its other parents.
 Order demand_order(const Dag& dag, const Chains& chains);

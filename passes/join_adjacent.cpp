@@ -86,7 +86,7 @@ std::optional<Order> better_order(const Graph& graph) {
   if (const auto captured = captured_chains(graph); captured && fewest > floor) {
     consider(*captured);
   }
-  for (const auto infer : {first_parent_chains, longest_chains}) {
+  for (const auto infer : {first_parent_chains, latest_parent_chains}) {
     if (fewest > floor) {
       consider(infer(dag));
     }

@@ -1,0 +1,50 @@
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+
+add_executable(unit_tests
+  capture/dag_test.cpp
+  capture/recorder_test.cpp
+  capture/recording_test.cpp
+  capture/shared_memory_test.cpp
+  passes/join_adjacent_test.cpp
+  passes/lane_model_test.cpp
+  passes/pipeline_test.cpp
+  passes/verifier_test.cpp
+  plugin/summary_test.cpp
+  support/captures.cpp
+  ../plugin/summary.cpp)
+target_link_libraries(unit_tests PRIVATE inlane_passes GTest::gmock GTest::gtest_main)
+
+add_executable(pass_benchmark benchmarks/pass_benchmark.cpp support/captures.cpp)
+target_link_libraries(pass_benchmark PRIVATE inlane_passes benchmark::benchmark_main)
+
+add_library(standin SHARED
+  standin/devices.cpp
+  standin/executables.cpp
+  standin/graphs.cpp
+  standin/lookup.cpp
+  standin/memory.cpp
+  standin/nodes.cpp
+  standin/streams.cpp
+  standin/updates.cpp
+  standin/work.cpp)
+target_include_directories(standin PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(standin PRIVATE inlane_cuda_headers ${CMAKE_DL_LIBS})
+# Like the real driver, it never calls itself through a preload.
+target_link_options(standin PRIVATE LINKER:-Bsymbolic)
+set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY standin)
+
+# The same library with another registry, whose passes are wrong on purpose.
+inlane_add_preload(inlane_wrong plugin/programs/wrong_registry.cpp)
+
+# Other people's preloads.
+foreach(name IN ITEMS next_preload dlsym_preload)
+  add_library(${name} SHARED plugin/programs/${name}.cpp)
+  target_link_libraries(${name} PRIVATE inlane_cuda_headers ${CMAKE_DL_LIBS})
+endforeach()
+
+# The tests choose its driver with LD_LIBRARY_PATH.
+add_executable(fork_join ../examples/fork_join/fork_join.cpp)
+target_include_directories(fork_join PRIVATE ${PROJECT_SOURCE_DIR}/plugin)
+target_link_libraries(fork_join PRIVATE standin inlane_cuda_headers ${CMAKE_DL_LIBS})
+set_target_properties(fork_join PROPERTIES SKIP_BUILD_RPATH ON)

@@ -1,0 +1,147 @@
+"""Whole updates. The driver refuses one that changes certain properties, which shows that a rewrite kept them."""
+
+import time
+from ctypes import byref, c_int, c_uint64
+
+import pytest
+
+from support import cuda
+from support.program import Program, layered
+
+UPDATE_FAILURE = 910
+USE_NODE_PRIORITY = 8
+
+
+def update(cu, executable, graph):
+    return cu.status("cuGraphExecUpdate_v2", executable, graph, cuda.UpdateResult())
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_update_from_a_graph_that_was_never_instantiated(any_cu, watch, early):
+    first = layered(any_cu)
+    executable = any_cu.instantiate(first.graph)
+    any_cu.cuGraphDestroy(first.graph)
+    second = layered(any_cu, early=early, salt=1000)
+    assert update(any_cu, executable, second.graph) == 0
+    second.check(executable)
+    watch.expect(rewritten=1)
+
+
+def test_the_old_update_from_the_edited_original(any_cu, watch):
+    program = layered(any_cu)
+    executable = any_cu.instantiate(program.graph)
+    side = program.steps[1]
+    side.salt = 4242
+    any_cu.cuGraphKernelNodeSetParams_v2(side.node, program.kernel_params(side))
+    any_cu.cuGraphExecUpdate(executable, program.graph, byref(c_uint64()), byref(c_int()))
+    program.check(executable)
+    watch.expect(rewritten=1)
+
+
+def test_a_refused_update_names_the_programs_node_and_changes_nothing(cu, watch):
+    first, second = layered(cu), Program(cu)
+    executable = cu.instantiate(first.graph)
+    kinds = iter([second.memset] + [second.kernel] * 11)
+    with second.capturing():
+        second.layers(4, side_work=lambda stream: next(kinds)(stream))
+    result = cuda.UpdateResult()
+    assert cu.status("cuGraphExecUpdate_v2", executable, second.graph, result) == UPDATE_FAILURE
+    assert (result.result, result.error_node) == (3, second.steps[1].node)
+    assert update(cu, executable, layered(cu, 5).graph) == UPDATE_FAILURE
+    first.check(executable)
+    watch.expect(rewritten=1)
+
+
+def test_update_of_a_graph_with_several_sinks(cu, watch):
+    def capture(salt):
+        program = Program(cu, salt)
+        with program.capturing():
+            program.layers(3)
+            for stream, work in [(1, program.memset), (2, program.kernel)]:
+                program.wait(stream, 0)
+                work(stream)
+            program.memcpy(0)
+            program.wait(0, 1)
+            program.wait(0, 2)
+        return program
+
+    executable, second = cu.instantiate(capture(0).graph), capture(1000)
+    assert update(cu, executable, second.graph) == 0
+    second.check(executable)
+    watch.expect(rewritten=1)
+
+
+@pytest.mark.parametrize("attributes", [{cuda.COOPERATIVE: 1}, {cuda.PRIORITY: -1}], ids=["cooperative", "priority"])
+def test_attributes_are_kept(cu, watch, attributes):
+    program = Program(cu)
+    with program.capturing():
+        program.layers(4, side_work=lambda stream: program.kernel(stream, attributes))
+    executable = cu.instantiate(program.graph, USE_NODE_PRIORITY)
+    assert update(cu, executable, layered(cu).graph) == UPDATE_FAILURE
+    assert update(cu, executable, program.graph) == 0
+    program.check(executable)
+    watch.expect(rewritten=1)
+
+
+def test_programmatic_edges_are_kept(cu, watch):
+    program = Program(cu)
+
+    def side_work(stream):
+        program.kernel(stream)
+        program.kernel(stream, {cuda.PROGRAMMATIC: 1})
+
+    plain = Program(cu)
+    with program.capturing():
+        program.layers(4, side_work=side_work)
+    with plain.capturing():
+        plain.layers(4, side_work=lambda stream: [plain.kernel(stream) for _ in range(2)])
+    assert [data != 0 for _, data in cu.parents(program.steps[2].node)] == [True]
+    executable = cu.instantiate(program.graph)
+    assert update(cu, executable, plain.graph) == UPDATE_FAILURE
+    assert update(cu, executable, program.graph) == 0
+    watch.expect(rewritten=1)
+
+
+def test_contexts_are_kept(cu, watch):
+    other = cu.new("cuCtxCreate_v2", 0, 0)
+    program = layered(cu)
+    cu.new("cuCtxPopCurrent_v2")
+    executable = cu.instantiate(program.graph)
+    assert cu.new("cuCtxGetCurrent") == cu.context
+    assert update(cu, executable, layered(cu).graph) == UPDATE_FAILURE
+    assert update(cu, executable, program.graph) == 0
+    cu.cuCtxSetCurrent(other)
+    program.check(executable)
+    watch.expect(rewritten=1)
+
+
+class UserObject:
+    def __init__(self, cu, graph):
+        self._destroyed = False
+        self._callback = cuda.HostFunction(lambda _: setattr(self, "_destroyed", True))
+        cu.cuGraphRetainUserObject(graph, cu.new("cuUserObjectCreate", 1, self._callback, 1, 1), 1, 1)
+
+    def is_destroyed(self, patience):
+        """The driver runs destructors on a thread of its own."""
+        deadline = time.monotonic() + patience
+        while not self._destroyed and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return self._destroyed
+
+
+@pytest.mark.parametrize("ending", ["graph first", "executable first", "update"])
+def test_a_user_object_lives_exactly_as_long_as_without_inlane(cu, watch, ending):
+    program, other = layered(cu), layered(cu)
+    user_object = UserObject(cu, program.graph)
+    executable = cu.instantiate(program.graph)
+    destroy_graph = (cu.cuGraphDestroy, program.graph)
+    destroy_executable = (cu.cuGraphExecDestroy, executable)
+    for action, *arguments in {
+        "graph first": [destroy_graph, destroy_executable],
+        "executable first": [destroy_executable, destroy_graph],
+        "update": [destroy_graph, (cu.cuGraphExecUpdate_v2, executable, other.graph, cuda.UpdateResult())],
+    }[ending]:
+        assert not user_object.is_destroyed(patience=0.05)
+        action(*arguments)
+    assert user_object.is_destroyed(patience=10)
+    watch.expect(rewritten=1)

@@ -1,0 +1,64 @@
+#include "passes/pipeline.hpp"
+
+#include <gmock/gmock.h>
+
+#include "capture/error.hpp"
+#include "tests/support/captures.hpp"
+
+namespace inlane::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+Recording run_on(Graph graph, std::span<const Pass> passes = registry()) {
+  Recording recording{.before = std::move(graph)};
+  run_pipeline(passes, recording);
+  return recording;
+}
+
+TEST(ParsePipeline, NamesAdjustmentsAndNone) {
+  for (const char* list : {"", "join-adjacent", " +join-adjacent , ", "-join-adjacent,+join-adjacent"}) {
+    EXPECT_THAT(parse_pipeline(list), ::testing::Contains(::testing::Field(&Pass::name, "join-adjacent"))) << list;
+  }
+  EXPECT_THAT(parse_pipeline("-join-adjacent"),
+              ::testing::Not(::testing::Contains(::testing::Field(&Pass::name, "join-adjacent"))));
+  EXPECT_TRUE(parse_pipeline("none").empty());
+}
+
+TEST(ParsePipeline, NamesWhatItDoesNotKnow) {
+  for (const char* list : {"join_adjacent", "+", "none,join-adjacent"}) {
+    EXPECT_THAT([&] { parse_pipeline(list); }, ::testing::ThrowsMessage<InputError>(HasSubstr("choose from join-adjacent")));
+  }
+}
+
+TEST(Pipeline, TellsTheThreeOutcomesApart) {
+  EXPECT_EQ(run_on(layered(2, true)).outcome, Outcome::kRewritten);
+  EXPECT_EQ(run_on(layered(2, false)).outcome, Outcome::kUnchanged);
+  EXPECT_EQ(run_on(layered(2, true), {}).outcome, Outcome::kUnchanged);
+  Graph graph = layered(2, true);
+  graph.nodes[0].work.kind = NodeKind::kAlloc;
+  const Recording recording = run_on(nested(graph));
+  EXPECT_EQ(recording.outcome, Outcome::kPassedThrough);
+  EXPECT_THAT(recording.reason, HasSubstr("allocation nodes"));
+}
+
+TEST(Pipeline, AChainIsNotPassedThroughSinceNothingIsLost) {
+  Graph chain = graph_of({{}, {0}});
+  chain.nodes[0].work.kind = NodeKind::kAlloc;
+  EXPECT_EQ(run_on(chain).outcome, Outcome::kUnchanged);
+}
+
+TEST(Pipeline, AWrongPassAlsoUndoesTheOnesBeforeIt) {
+  const auto drop_node = [](const Graph& graph) {
+    std::optional<Graph> result = graph;
+    result->nodes.pop_back();
+    return result;
+  };
+  const Recording recording = run_on(layered(2, true), std::array{registry()[0], Pass{"drop-node", false, drop_node}});
+  EXPECT_EQ(recording.outcome, Outcome::kPassedThrough);
+  EXPECT_EQ(recording.after, std::nullopt);
+  EXPECT_THAT(recording.reason, HasSubstr("the verifier stopped pass drop-node"));
+}
+
+}  // namespace
+}  // namespace inlane::testing

@@ -1,0 +1,102 @@
+#include "passes/verifier.hpp"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "passes/join_adjacent.hpp"
+#include "tests/support/captures.hpp"
+
+namespace inlane::testing {
+namespace {
+
+// Each test spoils a good rewrite in one way.
+class VerifierTest : public ::testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NO_THROW(verify(before_, after_)); }
+
+  Node& node(NodeIndex id) { return *std::ranges::find(after_.nodes, id, &Node::id); }
+  Node& join() {
+    return *std::ranges::find_if(after_.nodes, [](const Node& each) { return each.parents.size() > 1; });
+  }
+
+  void expect_refusal(const char* words) {
+    EXPECT_THAT([&] { verify(before_, after_); }, ::testing::ThrowsMessage<VerifierError>(::testing::HasSubstr(words)));
+  }
+
+  Graph before_ = layered(3, true);
+  Graph after_ = join_adjacent(before_).value_or(Graph{});
+};
+
+TEST_F(VerifierTest, LostNode) {
+  after_.nodes.pop_back();
+  expect_refusal("had 57 nodes and now has 56");
+}
+
+TEST_F(VerifierTest, RepeatedNode) {
+  after_.nodes[1] = after_.nodes[0];
+  expect_refusal("repeated");
+}
+
+TEST_F(VerifierTest, ChangedAttribute) {
+  node(1).work.attributes["priority"] = -1;
+  expect_refusal("node 1 does different work");
+}
+
+TEST_F(VerifierTest, LostEdge) {
+  join().parents.pop_back();
+  expect_refusal("different parents");
+}
+
+TEST_F(VerifierTest, AddedEdge) {
+  join().parents.push_back({0});
+  expect_refusal("different parents");
+}
+
+TEST_F(VerifierTest, EdgeFromNowhere) {
+  join().parents[0].from = 1000;
+  expect_refusal("different parents");
+}
+
+TEST_F(VerifierTest, SwappedParents) {
+  std::ranges::reverse(join().parents);
+  expect_refusal("another order");
+}
+
+TEST_F(VerifierTest, FullEdgeMadeProgrammatic) {
+  join().parents[0].data = {1, 0, 1};
+  expect_refusal("different parents");
+}
+
+TEST_F(VerifierTest, FixedNodeCreatedAgain) {
+  before_.nodes[1].work.fixed = node(1).work.fixed = true;
+  expect_refusal("node 1 is fixed");
+}
+
+TEST_F(VerifierTest, WaitingNodesSwapped) {
+  for (const NodeIndex id : {1U, 3U}) {
+    before_.nodes[id].work.may_wait = node(id).work.may_wait = true;
+  }
+  expect_refusal("may wait on another GPU");
+}
+
+TEST_F(VerifierTest, SinksSwapped) {
+  before_ = graph_of({{}, {0}, {0}});
+  after_ = reordered(before_, Order{0, 2, 1});
+  expect_refusal("is a sink");
+}
+
+TEST_F(VerifierTest, FaultInAChildGraph) {
+  join().parents.pop_back();
+  before_ = nested(before_);
+  after_ = nested(after_);
+  expect_refusal("different parents");
+}
+
+TEST_F(VerifierTest, NoGain) {
+  after_ = before_;
+  expect_refusal("from 10 to 10 predicted lanes");
+}
+
+}  // namespace
+}  // namespace inlane::testing

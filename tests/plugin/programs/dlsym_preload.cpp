@@ -1,0 +1,29 @@
+// Another preload, in the manner of GPU quota and tracing tools: it too exports dlsym, and hands out a wrapper.
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstring>
+
+namespace {
+
+using Dlsym = void*(void*, const char*);
+
+decltype(&cuGraphInstantiateWithFlags) g_real = nullptr;
+
+CUresult instantiate(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
+  std::fputs("dlsym_preload: cuGraphInstantiateWithFlags\n", stderr);
+  return g_real(executable, graph, flags);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] void* dlsym(void* handle, const char* symbol) noexcept {
+  auto* libc = reinterpret_cast<Dlsym*>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+  void* found = reinterpret_cast<Dlsym*>(libc(RTLD_NEXT, "dlsym"))(handle, symbol);
+  if (found == nullptr || std::strcmp(symbol, "cuGraphInstantiateWithFlags") != 0) {
+    return found;
+  }
+  g_real = reinterpret_cast<decltype(g_real)>(found);
+  return reinterpret_cast<void*>(instantiate);
+}

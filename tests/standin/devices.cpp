@@ -1,0 +1,118 @@
+// Devices, contexts and modules.
+#include <cstdio>
+
+#include "tests/standin/objects.hpp"
+
+using namespace standin;
+
+namespace {
+
+thread_local std::vector<CUcontext> t_contexts;
+
+int device_count() { return setting("STANDIN_DEVICES", 2); }
+
+CUcontext new_context(CUdevice device) {
+  require(device >= 0 && device < device_count(), CUDA_ERROR_INVALID_DEVICE);
+  CUcontext context = pool<CUctx_st>().create();
+  context->device = device;
+  return context;
+}
+
+}  // namespace
+
+CUcontext standin::current_context() {
+  require(!t_contexts.empty(), CUDA_ERROR_INVALID_CONTEXT);
+  return t_contexts.back();
+}
+
+CUresult cuInit(unsigned /*flags*/) {
+  return api([] { require(device_count() > 0, CUDA_ERROR_NO_DEVICE); });
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return api([&] { *count = device_count(); });
+}
+
+CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
+  return api([&] { std::snprintf(name, static_cast<std::size_t>(size), "the stand-in driver"); });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return api([&] {
+    static std::map<CUdevice, CUcontext> primary;
+    if (!primary.contains(device)) {
+      primary.emplace(device, new_context(device));
+    }
+    *context = primary[device];
+  });
+}
+
+extern "C" [[gnu::visibility("default")]] CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
+  return api([&] { *context = t_contexts.emplace_back(new_context(device)); });
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context) {
+  return api([&] {
+    std::erase(t_contexts, context);
+    pool<CUctx_st>().destroy(&live(context));
+  });
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return api([&] {
+    if (!t_contexts.empty()) {
+      t_contexts.pop_back();
+    }
+    if (context != nullptr) {
+      t_contexts.push_back(context);
+    }
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return api([&] { *context = t_contexts.empty() ? nullptr : t_contexts.back(); });
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  return api([&] { t_contexts.push_back(&live(context)); });
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext* context) {
+  return api([&] {
+    *context = current_context();
+    t_contexts.pop_back();
+  });
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return api([&] { *device = current_context()->device; });
+}
+
+CUresult cuCtxSynchronize() { return api(forbid_during_capture); }
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return api([&] {
+    *module = pool<CUmod_st>().create();
+    (*module)->text = static_cast<const char*>(image);
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return api([&] {
+    require(live(module).text.find(std::string(".entry ") + name + "(") != std::string::npos, CUDA_ERROR_NOT_FOUND);
+    *function = &module->functions.try_emplace(name, CUfunc_st{name}).first->second;
+  });
+}
+
+CUresult cuFuncGetName(const char** name, CUfunction function) {
+  return api([&] { *name = function->name.c_str(); });
+}
+
+CUresult cuFuncGetParamInfo(CUfunction /*function*/, size_t index, size_t* offset, size_t* size) {
+  return api([&] {
+    static constexpr std::array<std::size_t, 6> kOffsets = {0, 8, 16, 24, 28, 32};
+    require(index + 1 < kOffsets.size());
+    *offset = kOffsets.at(index);
+    *size = kOffsets.at(index + 1) - *offset;
+  });
+}

@@ -1,0 +1,101 @@
+// What nodes and launches do.
+#include <cstring>
+
+#include "tests/standin/objects.hpp"
+
+namespace standin {
+namespace {
+
+MixArguments read_arguments(void* const* list, void* const* extra) {
+  MixArguments arguments;
+  if (list != nullptr) {
+    std::memcpy(static_cast<void*>(&arguments.out), list[0], sizeof(void*));
+    std::memcpy(static_cast<void*>(&arguments.a), list[1], sizeof(void*));
+    std::memcpy(static_cast<void*>(&arguments.b), list[2], sizeof(void*));
+    std::memcpy(&arguments.salt, list[3], sizeof arguments.salt);
+    std::memcpy(&arguments.cycles, list[4], sizeof arguments.cycles);
+  } else {
+    require(extra != nullptr && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER);
+    std::memcpy(&arguments, extra[1], sizeof arguments);
+  }
+  return arguments;
+}
+
+}  // namespace
+
+Work plain_work(CUgraphNodeType type) {
+  Work work;
+  work.params.type = type;
+  return work;
+}
+
+Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+  require(params.func != nullptr);
+  Work work = plain_work(CU_GRAPH_NODE_TYPE_KERNEL);
+  std::memcpy(&work.params.kernel, &params, sizeof params);
+  work.params.kernel.ctx = current_context();  // given a function, the driver ignores params.ctx
+  work.arguments = read_arguments(params.kernelParams, params.extra);
+  return work;
+}
+
+Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v1& params) {
+  CUDA_KERNEL_NODE_PARAMS_v2 wider{};
+  std::memcpy(&wider, &params, sizeof params);
+  return kernel_work(wider);
+}
+
+Work memcpy_work(const CUDA_MEMCPY3D& params, CUcontext context) {
+  Work work = plain_work(CU_GRAPH_NODE_TYPE_MEMCPY);
+  work.params.memcpy = {0, 0, &live(context), params};
+  return work;
+}
+
+Work memset_work(const CUDA_MEMSET_NODE_PARAMS& params, CUcontext context) {
+  Work work = plain_work(CU_GRAPH_NODE_TYPE_MEMSET);
+  work.params.memset = {params.dst, params.pitch, params.value, params.elementSize, params.width, params.height, &live(context)};
+  return work;
+}
+
+Work event_work(CUgraphNodeType type, CUevent event) {
+  Work work = plain_work(type);
+  work.params.eventRecord.event = &live(event);  // a wait's parameters have the same layout
+  return work;
+}
+
+Work work_from(const CUgraphNodeParams& params) {
+  if (params.type != CU_GRAPH_NODE_TYPE_KERNEL) {
+    return {params, {}, {}};
+  }
+  CUDA_KERNEL_NODE_PARAMS_v2 kernel{};
+  std::memcpy(&kernel, &params.kernel, sizeof kernel);
+  return kernel_work(kernel);
+}
+
+void perform(const Work& work) {
+  const CUgraphNodeParams& params = work.params;
+  const auto address = [](CUmemorytype type, const void* host, CUdeviceptr device) {
+    return type == CU_MEMORYTYPE_HOST ? const_cast<void*>(host) : reinterpret_cast<void*>(device);
+  };
+  switch (params.type) {
+    case CU_GRAPH_NODE_TYPE_KERNEL:
+      *work.arguments.out = (*work.arguments.a * 31U + *work.arguments.b) * 2654435761U + work.arguments.salt;
+      break;
+    case CU_GRAPH_NODE_TYPE_MEMCPY: {
+      const CUDA_MEMCPY3D& copy = params.memcpy.copyParams;
+      std::memmove(address(copy.dstMemoryType, copy.dstHost, copy.dstDevice),
+                   address(copy.srcMemoryType, copy.srcHost, copy.srcDevice), copy.WidthInBytes);
+      break;
+    }
+    case CU_GRAPH_NODE_TYPE_MEMSET:
+      for (std::size_t i = 0; i < params.memset.width; ++i) {
+        std::memcpy(reinterpret_cast<void*>(params.memset.dst + i * params.memset.elementSize), &params.memset.value,
+                    params.memset.elementSize);
+      }
+      break;
+    case CU_GRAPH_NODE_TYPE_HOST: params.host.fn(params.host.userData); break;
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD: params.eventRecord.event->recorded = true; break;
+    default: break;
+  }
+}
+
+}  // namespace standin

@@ -1,0 +1,65 @@
+"""Child processes, with or without inlane, on the stand-in driver or the real one."""
+
+import os
+import re
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import inlane
+
+TESTS = Path(__file__).parent.parent
+ROOT = TESTS.parent
+BUILT = Path(os.environ.get("INLANE_TEST_BUILD", ROOT / "build" / "dev" / "tests")).absolute()
+SHARED = ROOT.parent / "shared" / "data"
+INLANE = [sys.executable, "-m", "inlane"]
+SUMMARY = re.compile(r"^inlane: (\d+) graphs? seen, (\d+) rewritten, (\d+) passed through; lanes (\d+) -> (\d+) ", re.M)
+
+
+def environment(driver="standin", preload=(), **variables):
+    result = {name: value for name, value in os.environ.items() if not name.startswith("INLANE_")}
+    result["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), result.get("PYTHONPATH")]))
+    if driver == "standin":
+        result["LD_LIBRARY_PATH"] = str(BUILT / "standin")
+    if preload:
+        result["LD_PRELOAD"] = ":".join(map(str, [inlane.lib_path()] if preload is True else preload))
+    return result | {name: str(value) for name, value in variables.items()}
+
+
+def run(command, *, status=0, cwd=None, **options):
+    result = subprocess.run(
+        list(map(str, command)),
+        env=environment(**options),
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        errors="backslashreplace",
+        timeout=900,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def run_python(code, **options):
+    """The code starts with `cu` set up, and with `layered` and `Program` imported."""
+    prelude = "from support.cuda import Cuda; from support.program import Program, layered; cu = Cuda()\n"
+    return run([sys.executable, "-c", prelude + code], **options)
+
+
+def summaries(result):
+    """(seen, rewritten, passed through, lanes before, lanes after) of each summary line."""
+    return [tuple(map(int, line)) for line in SUMMARY.findall(result.stderr)]
+
+
+@cache
+def has_gpu():
+    code = "import ctypes; raise SystemExit(ctypes.CDLL('libcuda.so.1').cuInit(0) != 0)"
+    return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared/data")
+DRIVERS = ["standin", pytest.param("real", marks=needs_gpu)]
