@@ -106,6 +106,16 @@ Dag Dag::reordered(std::span<const NodeIndex> order) const {
   return {size(), arcs};
 }
 
+Order sinks_of(const Dag& dag) {
+  Order sinks;
+  for (NodeIndex node = 0; node < dag.size(); ++node) {
+    if (dag.children(node).empty()) {
+      sinks.push_back(node);
+    }
+  }
+  return sinks;
+}
+
 Order topological_order(const Dag& dag) {
   // Boost lists the targets of edges first, so edges point from child to parent here.
   std::vector<Dag::Arc> upward;

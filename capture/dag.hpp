@@ -37,6 +37,8 @@ class Dag {
   Lists children_;
 };
 
+Order sinks_of(const Dag& dag);
+
 // Parents before children. Throws InputError on a cycle.
 Order topological_order(const Dag& dag);
 

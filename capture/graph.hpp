@@ -54,7 +54,9 @@ struct Edge {
   bool operator==(const Edge&) const = default;
 };
 
+// The attributes that passes look at.
 inline constexpr const char* kDeviceUpdatable = "device_updatable";
+inline constexpr const char* kWithinDevice = "within_device";  // of a copy
 
 // What a node does, apart from its place in the graph.
 struct Work {
@@ -64,7 +66,7 @@ struct Work {
   std::array<std::uint32_t, 3> block{};
   std::uint32_t shared_bytes = 0;
   std::uint64_t bytes = 0;                           // copied, set or allocated
-  std::map<std::string, std::int64_t> attributes{};  // a kernel's launch attributes that are not 0
+  std::map<std::string, std::int64_t> attributes{};  // only those that are not 0
   std::optional<StreamIndex> stream{};               // unknown for a node that was not captured
   bool may_wait = false;                             // on another GPU or process
   bool fixed = false;                                // the driver hides part of it, so it cannot be created again

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 namespace inlane {
 namespace {
@@ -83,10 +82,7 @@ Order demand_order(const Dag& dag, const Chains& chains) {
       }
     }
   };
-  Order sinks(dag.size());
-  std::iota(sinks.begin(), sinks.end(), 0);
-  std::erase_if(sinks, [&](NodeIndex node) { return !dag.children(node).empty(); });
-  push(sinks, Chains::kMain);
+  push(sinks_of(dag), Chains::kMain);
 
   Order order;
   order.reserve(dag.size());

@@ -12,12 +12,13 @@ namespace {
 
 // The order nearest to `wanted` that the verifier allows. Nodes marked in `stays` are not created again.
 Order allowed_order(const Graph& graph, const Dag& dag, const Order& wanted, std::vector<bool> stays) {
-  // Sinks and nodes that may wait keep their order, so those before one that stays have to stay too.
-  const auto keeps_turn = [&](NodeIndex node) { return dag.children(node).empty() || graph.nodes[node].work.may_wait; };
+  const bool several_sinks = sinks_of(dag).size() > 1;
+  // Nodes that may wait keep their order, so those before one that stays have to stay too.
+  const auto keeps_turn = [&](NodeIndex node) { return graph.nodes[node].work.may_wait; };
   Order turns;  // latest first
   bool later_one_stays = false;
   for (NodeIndex node = dag.size(); node-- > 0;) {
-    stays[node] = stays[node] || graph.nodes[node].work.fixed;
+    stays[node] = stays[node] || graph.nodes[node].work.fixed || (several_sinks && dag.children(node).empty());
     if (keeps_turn(node)) {
       later_one_stays = later_one_stays || stays[node];
       stays[node] = later_one_stays;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "capture/dag.hpp"
 #include "passes/lane_model.hpp"
@@ -22,17 +23,6 @@ bool same_parents(const Node& was, const Node& now, const Graph& after) {
   });
 }
 
-template <class IsMember>
-void require_order_kept(const Graph& after, IsMember is_member, const char* problem) {
-  NodeIndex latest = 0;
-  for (const Node& node : after.nodes) {
-    if (is_member(node)) {
-      require(node.id >= latest, node.id, problem);
-      latest = node.id;
-    }
-  }
-}
-
 void verify_structure(const Graph& before, const Graph& after) {
   if (after.nodes.size() != before.nodes.size()) {
     throw VerifierError("the graph had " + std::to_string(before.nodes.size()) + " nodes and now has " +
@@ -42,7 +32,9 @@ void verify_structure(const Graph& before, const Graph& after) {
     throw VerifierError("the record of forks and joins changed");
   }
   const std::size_t kept = count_kept(after);
+  const Order sinks = sinks_of(Dag(before));
   std::vector<bool> seen(before.nodes.size());
+  NodeIndex last_waiter = 0;
   for (std::size_t i = 0; i < after.nodes.size(); ++i) {
     const Node& now = after.nodes[i];
     require(now.id < seen.size() && !seen[now.id], now.id, "is repeated or new");
@@ -51,15 +43,14 @@ void verify_structure(const Graph& before, const Graph& after) {
     require(now.work == was.work && now.bodies.size() == was.bodies.size(), now.id, "does different work");
     require(same_parents(was, now, after), now.id, "has different parents, or has them in another order");
     require(i < kept || !now.work.fixed, now.id, "is fixed but would be created again");
+    require(i < kept || sinks.size() == 1 || !std::ranges::binary_search(sinks, now.id), now.id,
+            "is one of several sinks but would be created again");
+    require(!now.work.may_wait || std::exchange(last_waiter, now.id) <= now.id, now.id,
+            "may wait on another GPU and changed places with another such node");
     for (std::size_t body = 0; body < now.bodies.size(); ++body) {
       verify_structure(was.bodies[body], now.bodies[body]);
     }
   }
-  const Dag dag(before);
-  require_order_kept(after, [&](const Node& node) { return dag.children(node.id).empty(); },
-                     "is a sink and changed places with another");
-  require_order_kept(after, [](const Node& node) { return node.work.may_wait; },
-                     "may wait on another GPU and changed places with another such node");
 }
 
 }  // namespace

@@ -145,12 +145,6 @@ bool Parent::operator==(const Parent& other) const {
   return node == other.node && std::memcmp(&data, &other.data, sizeof data) == 0;
 }
 
-void Edges::add(const Parent& parent, CUgraphNode child) {
-  from.push_back(parent.node);
-  to.push_back(child);
-  data.push_back(parent.data);
-}
-
 std::vector<CUgraphNode> nodes(CUgraph graph) {
   std::size_t count = 0;
   check(call<"cuGraphGetNodes", PFN_cuGraphGetNodes_v10000>(graph, nullptr, &count));
@@ -197,18 +191,12 @@ CUgraphNode find_in_clone(CUgraphNode node, CUgraph clone) {
   return result;
 }
 
-void add_edges(CUgraph graph, const Edges& edges) {
-  if (!edges.from.empty()) {
-    check(call<"cuGraphAddDependencies_v2", PFN_cuGraphAddDependencies_v12030>(
-        graph, edges.from.data(), edges.to.data(), edges.data.data(), edges.from.size()));
-  }
+void add_edge(CUgraph graph, const Parent& parent, CUgraphNode child) {
+  check(call<"cuGraphAddDependencies_v2", PFN_cuGraphAddDependencies_v12030>(graph, &parent.node, &child, &parent.data, std::size_t{1}));
 }
 
-void remove_edges(CUgraph graph, const Edges& edges) {
-  if (!edges.from.empty()) {
-    check(call<"cuGraphRemoveDependencies_v2", PFN_cuGraphRemoveDependencies_v12030>(
-        graph, edges.from.data(), edges.to.data(), edges.data.data(), edges.from.size()));
-  }
+void remove_edge(CUgraph graph, const Parent& parent, CUgraphNode child) {
+  check(call<"cuGraphRemoveDependencies_v2", PFN_cuGraphRemoveDependencies_v12030>(graph, &parent.node, &child, &parent.data, std::size_t{1}));
 }
 
 void destroy_node(CUgraphNode node) { check(call<"cuGraphDestroyNode", PFN_cuGraphDestroyNode_v10000>(node)); }

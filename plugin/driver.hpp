@@ -54,20 +54,14 @@ struct Parent {
   bool operator==(const Parent& other) const;
 };
 
-struct Edges {
-  std::vector<CUgraphNode> from;
-  std::vector<CUgraphNode> to;
-  std::vector<CUgraphEdgeData> data;
-  void add(const Parent& parent, CUgraphNode child);
-};
-
 std::vector<CUgraphNode> nodes(CUgraph graph);  // in creation order
 std::vector<Parent> parents(CUgraphNode node);
 CUgraphNodeType type(CUgraphNode node);
 OwnedGraph clone(CUgraph graph);
 CUgraphNode find_in_clone(CUgraphNode node, CUgraph clone);
-void add_edges(CUgraph graph, const Edges& edges);
-void remove_edges(CUgraph graph, const Edges& edges);
+// One at a time: given several edges, driver 580 applies the data of the first to all.
+void add_edge(CUgraph graph, const Parent& parent, CUgraphNode child);
+void remove_edge(CUgraph graph, const Parent& parent, CUgraphNode child);
 void destroy_node(CUgraphNode node);
 
 // Pointers in the result belong to the node.

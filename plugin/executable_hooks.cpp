@@ -1,5 +1,6 @@
 #include "plugin/executable_hooks.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "plugin/instantiation.hpp"
@@ -16,13 +17,13 @@ std::optional<Counterpart> counterpart_of(CUgraphExec executable, CUgraphNode no
   return state->rewrites.with([&](const Rewrites& rewrites) { return rewrites.find(executable, node); });
 }
 
-// Unlike a whole update, replacing a child graph pairs nodes by creation order. So if the executable's child was
+// Replacing a child graph pairs nodes by creation order. So if the executable's child was
 // reordered, the new one needs the same plan. Null means that the program's graph is to be passed as it is.
 driver::OwnedGraph reordered_like(CUgraphExec executable, CUgraphNode node, CUgraph child) noexcept {
   driver::OwnedGraph result;
   const auto counterpart = counterpart_of(executable, node);
   if (child != nullptr && counterpart && counterpart->body != nullptr && counterpart->body->changes_anything()) {
-    guarded([&] { result = rewrite_clone(child, *counterpart->body, nullptr).graph; });
+    guarded([&] { result = rewrite_clone(child, *counterpart->body).graph; });
   }
   return result;
 }
@@ -86,6 +87,25 @@ CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable) {
   const CUresult status = next(executable);
   if (status != CUDA_SUCCESS) {
     guarded([&] { state->rewrites.with([&](Rewrites& rewrites) { rewrites.put(std::move(entries)); }); });
+  }
+  return status;
+}
+
+CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgraphExecUpdateResult*> next,
+                                  CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
+                                  CUgraphExecUpdateResult* result) {
+  RewrittenClone clone;
+  if (Process* state = existing_process(); state != nullptr && graph != nullptr) {
+    if (const auto plan = state->rewrites.with([&](const Rewrites& rewrites) { return rewrites.plan_of(executable); })) {
+      guarded([&] { clone = rewrite_clone(graph, *plan); });
+    }
+  }
+  const CUresult status = next(executable, clone.graph ? clone.graph.get() : graph, error_node, result);
+  if (status != CUDA_SUCCESS && error_node != nullptr) {
+    const auto own = std::ranges::find(clone.counterparts, *error_node, [](const auto& entry) { return entry.second.node; });
+    if (own != clone.counterparts.end()) {
+      *error_node = own->first;
+    }
   }
   return status;
 }

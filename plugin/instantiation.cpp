@@ -20,6 +20,7 @@ struct Job {
   Recording recording;
   bool was_read = false;  // `recording.before` holds the graph
   std::size_t lanes_before = 0;
+  std::shared_ptr<const Plan> plan;
   std::optional<RewrittenClone> clone;
 };
 
@@ -75,7 +76,8 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
   if (auto reason = obstacle(state, graph, flags)) {
     pass_through(recording, *std::move(reason));
   } else {
-    job.clone = rewrite_clone(graph, Plan(*recording.after), context_of(record));
+    job.plan = std::make_shared<const Plan>(*recording.after, context_of(record));
+    job.clone = rewrite_clone(graph, *job.plan);
   }
 }
 
@@ -153,7 +155,7 @@ CUresult instantiate_through_passes(CUgraphExec* executable, CUgraph graph, cuui
     guarded([&] {
       Rewrites::Entries entry;
       if (job.clone) {
-        entry.emplace(*executable, Rewrites::Entry{graph, *std::move(job.clone)});
+        entry.emplace(*executable, Rewrites::Entry{graph, job.plan, *std::move(job.clone)});
       }
       register_executable(process(), *executable, std::move(entry));
       report(process(), job);

@@ -68,14 +68,14 @@ Work NodeReader::read(CUgraphNode node, CUcontext context) {
     case CU_GRAPH_NODE_TYPE_KERNEL: return read_kernel(node);
     case CU_GRAPH_NODE_TYPE_MEMCPY: {
       const CUDA_MEMCPY3D copy = driver::memcpy_params(node);
-      return read_transfer(NodeKind::kMemcpy, copy.WidthInBytes * copy.Height * copy.Depth,
+      return read_transfer(NodeKind::kMemcpy, copy.WidthInBytes, copy.Height * copy.Depth,
                            {address_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
                             address_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice)},
                            context);
     }
     case CU_GRAPH_NODE_TYPE_MEMSET: {
       const CUDA_MEMSET_NODE_PARAMS set = driver::memset_params(node);
-      return read_transfer(NodeKind::kMemset, set.elementSize * set.width * set.height, {set.dst}, context);
+      return read_transfer(NodeKind::kMemset, set.elementSize * set.width, set.height, {set.dst}, context);
     }
     case CU_GRAPH_NODE_TYPE_EMPTY: return {.kind = NodeKind::kEmpty};
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT: return {.kind = NodeKind::kEventWait, .may_wait = true};
@@ -112,19 +112,25 @@ Work NodeReader::read_kernel(CUgraphNode node) {
 }
 
 // The driver does not reveal the contexts of a copy or a memset. They follow from the capture only if the node
-// stays within the device's own memory and pinned host memory.
-Work NodeReader::read_transfer(NodeKind kind, std::uint64_t bytes, std::initializer_list<CUdeviceptr> ends,
+// stays within the device's own memory and pinned host memory. Updates compare a node of several rows in ways that
+// are not documented, so that stays too.
+Work NodeReader::read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint64_t rows, std::initializer_list<CUdeviceptr> ends,
                                CUcontext context) {
-  Work work{.kind = kind, .bytes = bytes, .fixed = context == nullptr};
+  Work work{.kind = kind, .bytes = row_bytes * rows, .fixed = context == nullptr || rows > 1};
+  bool all_on_device = true;
   std::optional<int> device = context == nullptr ? std::nullopt : std::optional(device_of(context));
   for (const CUdeviceptr address : ends) {
     const driver::PointerInfo info = address == 0 ? driver::PointerInfo{} : driver::pointer_info(address);
     const bool on_device = info.memory_type == CU_MEMORYTYPE_DEVICE;
+    all_on_device = all_on_device && on_device && info.managed == 0;
     if (on_device && !device) {
       device = info.device;
     }
     work.may_wait = work.may_wait || shared_.contains(address) || (on_device && info.device != device);
     work.fixed = work.fixed || work.may_wait || info.memory_type == 0 || info.managed != 0;
+  }
+  if (kind == NodeKind::kMemcpy && all_on_device && !work.may_wait) {
+    work.attributes[kWithinDevice] = 1;
   }
   return work;
 }

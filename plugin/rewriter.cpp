@@ -40,20 +40,20 @@ CUgraphNode copy_node(CUgraph graph, CUgraphNode node, CUcontext context) {
 }
 
 // Replaces the planned nodes by copies, and returns `nodes` with the copies in their places.
-Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan, CUcontext context) {
+Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan) {
   std::vector<std::vector<driver::Parent>> parents(nodes.size());
   std::ranges::transform(nodes, parents.begin(), driver::parents);
 
   Nodes result = nodes;
   std::unordered_map<CUgraphNode, CUgraphNode> copies;
   for (const NodeIndex id : std::span(plan.order).subspan(plan.kept)) {
-    result[id] = copy_node(graph, nodes[id], context);
+    result[id] = copy_node(graph, nodes[id], plan.context);
     copies.emplace(nodes[id], result[id]);
   }
 
-  // An edge can only be appended. To keep a node's parents in order, all from the first replaced one are redone.
-  driver::Edges removed;
-  driver::Edges added;
+  // A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To keep
+  // their order, all from the first replaced parent on are removed, and only then added again.
+  std::vector<std::pair<driver::Parent, CUgraphNode>> to_add;
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const bool kept = result[id] == nodes[id];
     bool redo = !kept;
@@ -62,18 +62,19 @@ Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan, CUcontext con
         parent.node = copy->second;
         redo = true;
       } else if (redo && kept) {
-        removed.add(parent, nodes[id]);
+        driver::remove_edge(graph, parent, nodes[id]);
       }
       if (redo) {
-        added.add(parent, result[id]);
+        to_add.emplace_back(parent, result[id]);
       }
     }
   }
-  driver::remove_edges(graph, removed);
   for (const NodeIndex id : std::span(plan.order).subspan(plan.kept)) {
     driver::destroy_node(nodes[id]);
   }
-  driver::add_edges(graph, added);
+  for (const auto& [parent, child] : to_add) {
+    driver::add_edge(graph, parent, child);
+  }
 
   const bool as_planned =
       std::ranges::equal(driver::nodes(graph), plan.order, {}, {}, [&](NodeIndex id) { return result[id]; }) &&
@@ -84,7 +85,7 @@ Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan, CUcontext con
   return result;
 }
 
-void apply(CUgraph graph, CUgraph clone, const Plan& plan, CUcontext context, CUgraphNode owner, RewrittenClone& into) {
+void apply(CUgraph graph, CUgraph clone, const Plan& plan, CUgraphNode owner, RewrittenClone& into) {
   const Nodes own = driver::nodes(graph);
   if (own.size() != plan.order.size()) {
     throw driver::Error("the graph does not have the shape that was planned for");
@@ -92,24 +93,24 @@ void apply(CUgraph graph, CUgraph clone, const Plan& plan, CUcontext context, CU
   Nodes cloned(own.size());
   std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) { return driver::find_in_clone(node, clone); });
   if (plan.kept < own.size()) {
-    cloned = reorder(clone, cloned, plan, context);
+    cloned = reorder(clone, cloned, plan);
   }
   for (std::size_t id = 0; id < own.size(); ++id) {
     into.counterparts[own[id]] = {cloned[id], owner, nullptr};
   }
   for (const auto& [id, body] : plan.bodies) {
     into.counterparts[own[id]].body = body;
-    apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, nullptr, own[id], into);
+    apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, own[id], into);
   }
 }
 
 }  // namespace
 
-Plan::Plan(const Graph& after) : kept(count_kept(after)) {
+Plan::Plan(const Graph& after, CUcontext capture_context) : kept(count_kept(after)), context(capture_context) {
   for (const Node& node : after.nodes) {
     order.push_back(node.id);
     for (const Graph& body : node.bodies) {
-      bodies.emplace(node.id, std::make_shared<const Plan>(body));
+      bodies.emplace(node.id, std::make_shared<const Plan>(body, nullptr));
     }
   }
 }
@@ -119,10 +120,10 @@ bool Plan::changes_anything() const {
          std::ranges::any_of(bodies, [](const auto& body) { return body.second->changes_anything(); });
 }
 
-RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, CUcontext context) {
+RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan) {
   RewrittenClone clone{driver::clone(graph), {}};
   clone.counterparts.reserve(plan.order.size());
-  apply(graph, clone.graph.get(), plan, context, nullptr, clone);
+  apply(graph, clone.graph.get(), plan, nullptr, clone);
   return clone;
 }
 

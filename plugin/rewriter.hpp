@@ -14,9 +14,10 @@ namespace inlane {
 struct Plan {
   Order order;           // the program's nodes, in their new creation order
   std::size_t kept = 0;  // those after the first `kept` are created again
+  CUcontext context = nullptr;  // for copies and memsets
   std::map<NodeIndex, std::shared_ptr<const Plan>> bodies;  // for every child-graph node
 
-  explicit Plan(const Graph& after);
+  Plan(const Graph& after, CUcontext capture_context);
   [[nodiscard]] bool changes_anything() const;
 };
 
@@ -32,8 +33,7 @@ struct RewrittenClone {
   std::unordered_map<CUgraphNode, Counterpart> counterparts;
 };
 
-// `context` is the capture's, for copies and memsets. Throws if the driver refuses a step, or if the clone then
-// differs from the plan in any node or edge.
-RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, CUcontext context);
+// Throws if the driver refuses a step, or if the clone then differs from the plan in any node or edge.
+RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan);
 
 }  // namespace inlane

@@ -1,8 +1,15 @@
 #include "plugin/rewrites.hpp"
 
+#include <utility>
 #include <vector>
 
 namespace inlane {
+
+void Rewrites::put(Entries entries) {
+  for (auto& [executable, entry] : entries) {
+    entries_.insert_or_assign(executable, std::move(entry));
+  }
+}
 
 Rewrites::Entries Rewrites::take(CUgraphExec executable) {
   Entries taken;
@@ -12,13 +19,17 @@ Rewrites::Entries Rewrites::take(CUgraphExec executable) {
 
 Rewrites::Entries Rewrites::take_made_from(CUgraph source) {
   Entries taken;
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
-    const auto current = entry++;
-    if (current->second.source == source) {
-      taken.insert(entries_.extract(current));
+  for (auto& [executable, entry] : entries_) {
+    if (entry.source == source && source != nullptr) {
+      taken.emplace(executable, std::exchange(entry, {nullptr, entry.plan, {}}));
     }
   }
   return taken;
+}
+
+std::shared_ptr<const Plan> Rewrites::plan_of(CUgraphExec executable) const noexcept {
+  const auto entry = entries_.find(executable);
+  return entry == entries_.end() ? nullptr : entry->second.plan;
 }
 
 std::optional<Counterpart> Rewrites::find(CUgraphExec executable, CUgraphNode node) const {

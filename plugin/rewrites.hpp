@@ -1,7 +1,7 @@
 // The executables that were instantiated from a private clone.
 //
-// An entry ends with its executable or with the program's graph, whichever goes first. Once the graph is gone the
-// program has no node left to name, and a longer-lived clone would hold user objects that an update has released.
+// A plan ends with its executable. The clone ends sooner if the program destroys its own graph: it then has no node
+// left to name, and the clone would go on holding user objects that an update has released.
 #pragma once
 
 #include <optional>
@@ -15,15 +15,19 @@ class Rewrites {
  public:
   struct Entry {
     CUgraph source = nullptr;
+    std::shared_ptr<const Plan> plan;
     RewrittenClone clone;
   };
   // Dropping entries calls the driver, so they are handed out to be dropped after the lock.
   using Entries = std::unordered_map<CUgraphExec, Entry>;
 
-  void put(Entries&& entries) { entries_.merge(std::move(entries)); }
+  // Also restores what was taken.
+  void put(Entries entries);
   [[nodiscard]] Entries take(CUgraphExec executable);
+  // Takes the clones, and leaves the plans.
   [[nodiscard]] Entries take_made_from(CUgraph source);
 
+  [[nodiscard]] std::shared_ptr<const Plan> plan_of(CUgraphExec executable) const noexcept;
   [[nodiscard]] std::optional<Counterpart> find(CUgraphExec executable, CUgraphNode node) const;
   // Drops a destroyed node and all within it, since the driver may use their handles again.
   void forget(CUgraphNode node);

@@ -57,7 +57,7 @@ def test_a_failed_capture_fails_as_usual_and_harms_no_later_one(cu, watch, fault
     assert end_status(cu, failed.streams[0]) == expected
     program.streams = failed.streams
     with program.capturing():
-        program.layers(4, side_work=program.memset)
+        program.layers(4, side_work=program.memcpy)
     check_rewritten(cu, watch, program)
 
 
@@ -69,7 +69,7 @@ def test_calls_outside_a_capture_fail_as_usual(cu):
 def test_the_first_form_of_begin_capture(any_cu, watch):
     program = Program(any_cu)
     any_cu.cuStreamBeginCapture(program.streams[0])
-    program.layers(4, side_work=program.memset)
+    program.layers(4, side_work=program.memcpy)
     program.graph = any_cu.get("cuStreamEndCapture", program.streams[0])
     check_rewritten(any_cu, watch, program)
 
@@ -84,7 +84,7 @@ def test_captures_open_at_once_on_the_default_streams_of_several_threads(any_cu,
         with program.capturing(cuda.THREAD_LOCAL):
             for _ in range(4):
                 all_open.wait()
-                program.layers(1, side_work=program.memset)
+                program.layers(1, side_work=program.memcpy)
 
     with ThreadPoolExecutor(len(programs)) as pool:
         list(pool.map(capture, programs))
@@ -103,7 +103,7 @@ def test_captures_open_at_once_on_two_devices(cu, watch):
     with programs[0].capturing(), programs[1].capturing():
         for context, program in [*zip(contexts, programs, strict=True)] * 4:
             cu.cuCtxSetCurrent(context)
-            program.layers(1, side_work=program.memset)
+            program.layers(1, side_work=program.memcpy)
     for program in programs:
         check_rewritten(cu, watch, program)
 
@@ -112,7 +112,7 @@ def test_instantiating_does_not_break_a_capture_that_is_open(cu, watch):
     finished, program = Program(cu), Program(cu)
     with finished.capturing():
         finished.layers(4, side_work=finished.memcpy)
-    with program.capturing():
+    with program.capturing(cuda.RELAXED):  # the other modes forbid it
         program.layers(2)
         executable = cu.instantiate(finished.graph)
         program.layers(2)
@@ -127,7 +127,7 @@ def test_two_captures_into_one_graph(any_cu, watch):
     for _ in range(2):
         arguments = program.graph, cuda.handles(frontier), None, len(frontier), cuda.GLOBAL
         any_cu.cuStreamBeginCaptureToGraph(program.streams[0], *arguments)
-        program.layers(2, side_work=program.memset)
+        program.layers(2, side_work=program.memcpy)
         frontier = any_cu.frontier(program.streams[0])
         assert any_cu.get("cuStreamEndCapture", program.streams[0]) == program.graph
     executable, lanes = any_cu.counting_lanes(lambda: any_cu.instantiate(program.graph))

@@ -31,8 +31,8 @@ def test_kernel_params(any_cu, watch, symbol, index):
 
 
 def test_memset_params(any_cu, watch):
-    program = with_side_work(any_cu, lambda program: program.memset)
-    executable, step = any_cu.instantiate(program.graph), program.steps[1]
+    program = with_side_work(any_cu, lambda program: lambda stream: (program.kernel(stream), program.memset(stream)))
+    executable, step = any_cu.instantiate(program.graph), program.steps[2]
     step.salt = 999
     any_cu.cuGraphExecMemsetNodeSetParams(executable, step.node, program.memset_params(step), any_cu.context)
     program.check(executable)
@@ -77,6 +77,7 @@ def test_event_nodes(any_cu, watch, kind):
     nodes, program = [], Program(any_cu)
 
     def side_work(stream):
+        program.kernel(stream)
         handle = program.streams[stream]
         if kind == "Record":
             any_cu.cuEventRecordWithFlags(old, handle, 1)

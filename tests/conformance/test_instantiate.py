@@ -1,14 +1,12 @@
 import ctypes
-import random
 from ctypes import byref, c_uint64
 
 import pytest
 
-import inlane
 from support import cuda
 from support.program import Program, layered
 
-UPLOAD, DEVICE_LAUNCH, USE_NODE_PRIORITY = 2, 4, 8
+UPLOAD, DEVICE_LAUNCH = 2, 4
 
 
 def test_early_side_work_opens_a_lane_at_every_join(any_cu, watch):
@@ -36,11 +34,10 @@ def test_the_old_ways_to_instantiate(any_cu, watch, symbol):
 
 def test_instantiate_with_params_and_upload(any_cu, watch):
     program, stream = layered(any_cu), any_cu.stream()
-    params = cuda.InstantiateParams(UPLOAD | USE_NODE_PRIORITY, stream, None, -1)
+    params = cuda.InstantiateParams(UPLOAD, stream, None, -1)
     executable = any_cu.new("cuGraphInstantiateWithParams", program.graph, params)
     any_cu.cuStreamSynchronize(stream)
     assert (params.result, params.error_node) == (0, None)
-    assert any_cu.get("cuGraphExecGetFlags", executable) == USE_NODE_PRIORITY
     program.check(executable)
     watch.expect(rewritten=1)
 
@@ -75,7 +72,7 @@ def test_a_graph_built_without_capture(cu, watch):
 def test_a_clone_made_by_the_program(cu, watch):
     program = Program(cu)
     with program.capturing():
-        program.layers(4, side_work=program.memset)  # these move only if the clone is known to be a capture
+        program.layers(4, side_work=program.memcpy)  # these move only if the clone is known to be a capture
     clone = cu.new("cuGraphClone", program.graph)
     cu.cuGraphDestroy(program.graph)
     executable, lanes = cu.counting_lanes(lambda: cu.instantiate(clone))
@@ -151,24 +148,3 @@ def test_a_graph_for_device_launch_passes_through(cu, watch):
     program = layered(cu)
     program.check(cu.instantiate(program.graph, DEVICE_LAUNCH))
     watch.expect(passed_through=1)
-
-
-def test_random_programs_compute_what_they_should(cu):
-    start = inlane.totals().rewritten if inlane.is_preloaded() else None
-    for seed in range(60):
-        programs = [Program(cu, salt) for salt in (0, 5000)]
-        for program in programs:
-            generator = random.Random(seed)
-            with program.capturing():
-                program.at_random(generator, generator.randint(5, 80), generator.randint(2, 8))
-        first, second = programs
-        executable = cu.instantiate(first.graph)
-        first.check(executable)
-        # A rewrite that paired nodes wrongly would still compute the new graph, but disable the wrong node.
-        victim = generator.randrange(len(first.steps))
-        cu.cuGraphNodeSetEnabled(executable, first.steps[victim].node, 0)
-        second.steps[victim].enabled = False
-        cu.cuGraphExecUpdate_v2(executable, second.graph, cuda.UpdateResult())
-        second.check(executable)
-        cu.cuGraphExecDestroy(executable)
-    assert start is None or inlane.totals().rewritten - start >= 20

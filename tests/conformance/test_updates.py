@@ -27,7 +27,7 @@ def test_update_from_a_graph_that_was_never_instantiated(any_cu, watch, early):
     watch.expect(rewritten=1)
 
 
-def test_the_old_update_from_the_edited_original(any_cu, watch):
+def test_the_old_form_from_the_edited_original_and_from_a_new_graph(any_cu, watch):
     program = layered(any_cu)
     executable = any_cu.instantiate(program.graph)
     side = program.steps[1]
@@ -35,17 +35,23 @@ def test_the_old_update_from_the_edited_original(any_cu, watch):
     any_cu.cuGraphKernelNodeSetParams_v2(side.node, program.kernel_params(side))
     any_cu.cuGraphExecUpdate(executable, program.graph, byref(c_uint64()), byref(c_int()))
     program.check(executable)
+    any_cu.cuGraphDestroy(program.graph)
+    second = layered(any_cu, salt=1000)
+    any_cu.cuGraphExecUpdate(executable, second.graph, byref(c_uint64()), byref(c_int()))
+    second.check(executable)
     watch.expect(rewritten=1)
 
 
-def test_a_refused_update_names_the_programs_node_and_changes_nothing(cu, watch):
+@pytest.mark.parametrize("old_form", [False, True])
+def test_a_refused_update_names_the_programs_node_and_changes_nothing(cu, watch, old_form):
     first, second = layered(cu), Program(cu)
     executable = cu.instantiate(first.graph)
     kinds = iter([second.memset] + [second.kernel] * 11)
     with second.capturing():
         second.layers(4, side_work=lambda stream: next(kinds)(stream))
     result = cuda.UpdateResult()
-    assert cu.status("cuGraphExecUpdate_v2", executable, second.graph, result) == UPDATE_FAILURE
+    symbol, *outputs = ["cuGraphExecUpdate", byref(result, 8), byref(result)] if old_form else ["cuGraphExecUpdate_v2", result]
+    assert cu.status(symbol, executable, second.graph, *outputs) == UPDATE_FAILURE
     assert (result.result, result.error_node) == (3, second.steps[1].node)
     assert update(cu, executable, layered(cu, 5).graph) == UPDATE_FAILURE
     first.check(executable)

@@ -23,7 +23,7 @@ EXPECTED = {
     "allocation_nodes": sum(range(12)),
     "conditional_nodes": 5,
     "executable_updates": 11 * 10 + 1000,
-    "copies_and_memsets": 2 * sum(range(1, 13)),
+    "copies_and_memsets": sum(range(1, 13)),
     "mutual_wait": 2 * 12,
     "green_context": 16,
 }

@@ -83,7 +83,7 @@ TEST_F(VerifierTest, WaitingNodesSwapped) {
 TEST_F(VerifierTest, SinksSwapped) {
   before_ = graph_of({{}, {0}, {0}});
   after_ = reordered(before_, Order{0, 2, 1});
-  expect_refusal("is a sink");
+  expect_refusal("one of several sinks");
 }
 
 TEST_F(VerifierTest, FaultInAChildGraph) {

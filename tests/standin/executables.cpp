@@ -83,6 +83,7 @@ void run(const CUgraphExec_st& executable, const CUgraph_st& graph) {
 void instantiate(CUgraphExec* result, CUgraph graph, cuuint64_t flags) {
   require(result != nullptr);
   require(!live(graph).embedded, CUDA_ERROR_NOT_SUPPORTED);
+  forbid_during_capture();
   take_stream_ids(count_lanes(*graph));
   *result = pool<CUgraphExec_st>().create();
   **result = {copy_graph(*graph), flags, {}};
@@ -114,10 +115,6 @@ STANDIN_WITH_PTSZ(cuGraphInstantiateWithParams, (CUgraphExec* result, CUgraph gr
                   instantiate(result, graph, params))
 
 STANDIN_WITH_PTSZ(cuGraphLaunch, (CUgraphExec executable, CUstream), run(*executable, *live(executable).graph))
-
-CUresult cuGraphExecGetFlags(CUgraphExec executable, cuuint64_t* flags) {
-  return api([&] { *flags = live(executable).flags & ~cuuint64_t{CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD}; });
-}
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return api([&] {

@@ -42,6 +42,14 @@ auto find_edge(CUgraphNode from, CUgraphNode to, const CUgraphEdgeData& data) {
   });
 }
 
+// The last parent fills the gap. Returns the same position.
+Parents::iterator remove_parent(CUgraphNode_st& node, Parents::iterator edge) {
+  const auto position = edge - node.parents.begin();
+  *edge = node.parents.back();
+  node.parents.pop_back();
+  return node.parents.begin() + position;
+}
+
 }  // namespace
 
 namespace standin {
@@ -61,6 +69,7 @@ Parents parents_from(const CUgraphNode* nodes, const CUgraphEdgeData* data, std:
 CUgraphNode add_node(CUgraph graph, const Work& work, const Parents& parents) {
   static std::uint64_t serial = 0;
   CUgraphNode node = live(graph).nodes.emplace_back(pool<CUgraphNode_st>().create());
+  graph->slots.push_back(node);
   *node = {++serial, 0, graph, work, parents, {}};
   if (CUgraph body = body_of(*node)) {
     node->work.params.graph.graph = embed(body);
@@ -75,7 +84,7 @@ std::vector<CUgraphNode> sinks_of(const CUgraph_st& graph) {
       parents.insert(parent.node);
     }
   }
-  std::vector<CUgraphNode> sinks = graph.nodes;
+  std::vector<CUgraphNode> sinks = graph.slots;
   std::erase_if(sinks, [&](CUgraphNode node) { return parents.contains(node); });
   return sinks;
 }
@@ -88,6 +97,7 @@ CUgraph copy_graph(const CUgraph_st& graph) {
     copies[node] = add_node(copy, node->work, node->parents);
     copies[node]->cloned_from = node->serial;
   }
+  std::ranges::transform(graph.slots, copy->slots.begin(), [&](CUgraphNode node) { return copies.at(node); });
   for (CUgraphNode node : copy->nodes) {
     for (Parent& parent : node->parents) {
       parent.node = copies.at(parent.node);
@@ -153,7 +163,8 @@ CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode* nodes, CUg
 CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
                                    const CUgraphEdgeData* data, size_t count) {
   return api([&] {
-    for (const Parent& parent : parents_from(from, data, count)) {
+    for (Parent parent : parents_from(from, data, count)) {
+      parent.data = data == nullptr ? CUgraphEdgeData{} : data[0];  // as driver 580 does
       require(parent.node->graph == graph && find_edge(parent.node, *to, parent.data) == (*to)->parents.end());
       (*to++)->parents.push_back(parent);
     }
@@ -167,7 +178,7 @@ CUresult cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode* from, co
     for (const Parent& parent : parents_from(from, data, count)) {
       const auto edge = find_edge(parent.node, *to, parent.data);
       require(edge != (*to)->parents.end());
-      (*to++)->parents.erase(edge);
+      remove_parent(**to++, edge);
     }
   });
 }
@@ -177,8 +188,12 @@ CUresult cuGraphDestroyNode(CUgraphNode node) {
     CUgraph graph = live(node).graph;
     require_editable(*graph);
     std::erase(graph->nodes, node);
+    *std::ranges::find(graph->slots, node) = graph->slots.back();
+    graph->slots.pop_back();
     for (CUgraphNode other : graph->nodes) {
-      std::erase_if(other->parents, [&](const Parent& parent) { return parent.node == node; });
+      for (auto edge = other->parents.begin(); edge != other->parents.end();) {
+        edge = edge->node == node ? remove_parent(*other, edge) : edge + 1;
+      }
     }
     free_node(node);
   });

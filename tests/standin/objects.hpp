@@ -88,6 +88,7 @@ struct CUgraphNode_st {
 
 struct CUgraph_st {
   std::vector<CUgraphNode> nodes;
+  std::vector<CUgraphNode> slots;  // the same nodes, but the last one fills the gap of one that is destroyed
   bool embedded = false;
   std::vector<std::shared_ptr<void>> user_objects;
 };

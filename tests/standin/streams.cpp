@@ -160,7 +160,7 @@ void launch(const CUlaunchConfig& config, bool per_thread, CUfunction function, 
 
 void copy(CUstream_st& stream, CUdeviceptr to, CUdeviceptr from, std::size_t size) {
   CUDA_MEMCPY3D params{};
-  params.srcMemoryType = params.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+  params.srcMemoryType = params.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
   params.srcDevice = from;
   params.dstDevice = to;
   params.WidthInBytes = size;

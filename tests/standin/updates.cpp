@@ -38,7 +38,7 @@ void check_compatible(const CUgraphExec_st& executable, CUgraphNode fresh, CUgra
   }
 }
 
-// Sinks pair in creation order, and parents in edge order.
+// Sinks pair in an order that destroying nodes disturbs, and parents in edge order.
 void pair_up(const CUgraphExec_st& executable, const CUgraph_st& fresh, const CUgraph_st& old, Pairs& pairs,
              CUgraphExecUpdateResultInfo& info) {
   const std::vector<CUgraphNode> fresh_sinks = sinks_of(fresh);
@@ -90,21 +90,25 @@ CUgraphNode find_copy(const CUgraph_st& graph, const CUgraphNode_st& node) {
 
 CUgraphNode_st& own(CUgraphExec executable, CUgraphNode node) { return live(find_copy(*live(executable).graph, live(node))); }
 
-// A new child graph must also match in creation order.
-void replace_child(const CUgraphExec_st& executable, const CUgraph_st& fresh, const CUgraph_st& old) {
+void update(const CUgraphExec_st& executable, const CUgraph_st& fresh, CUgraph_st& old, bool by_creation_order,
+            CUgraphExecUpdateResultInfo& info) {
+  info = {CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
   Pairs pairs;
-  CUgraphExecUpdateResultInfo info{};
   pair_up(executable, fresh, old, pairs, info);
-  require(std::ranges::equal(fresh.nodes, old.nodes, {}, [&](CUgraphNode node) { return pairs.at(node); }),
-          CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
+  if (by_creation_order && !std::ranges::equal(fresh.nodes, old.nodes, {}, [&](CUgraphNode node) { return pairs.at(node); })) {
+    refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, nullptr);
+  }
   take_over(pairs);
+  old.user_objects = fresh.user_objects;
+  info.result = CU_GRAPH_EXEC_UPDATE_SUCCESS;
 }
 
 void set_work(CUgraphExec executable, CUgraphNode node, Work work) {
   CUgraphNode_st& target = own(executable, node);
   require(target.work.params.type == work.params.type);
   if (CUgraph body = body_of(target)) {
-    replace_child(*executable, live(work.params.graph.graph), *body);
+    CUgraphExecUpdateResultInfo info{};
+    update(*executable, live(work.params.graph.graph), *body, true, info);
   } else {
     work.attributes = target.work.attributes;
     target.work = work;
@@ -114,19 +118,12 @@ void set_work(CUgraphExec executable, CUgraphNode node, Work work) {
 }  // namespace
 
 CUresult cuGraphExecUpdate_v2(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo* info) {
-  return api([&] {
-    *info = {CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
-    Pairs pairs;
-    pair_up(*executable, live(graph), *live(executable).graph, pairs, *info);
-    take_over(pairs);
-    executable->graph->user_objects = graph->user_objects;
-    info->result = CU_GRAPH_EXEC_UPDATE_SUCCESS;
-  });
+  return api([&] { update(*executable, live(graph), *live(executable).graph, false, *info); });
 }
 
 CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphNode* error, CUgraphExecUpdateResult* result) {
   CUgraphExecUpdateResultInfo info{};
-  const CUresult status = cuGraphExecUpdate_v2(executable, graph, &info);
+  const CUresult status = api([&] { update(*executable, live(graph), *live(executable).graph, true, info); });
   *error = info.errorNode;
   *result = info.result;
   return status;

@@ -73,7 +73,7 @@ class Program:
 
     def memcpy_params(self, step):
         params = cuda.MemcpyParams(width=4, height=1, depth=1)
-        params.src.type = params.dst.type = 2
+        params.src.type = params.dst.type = 4  # unified, as cuMemcpyAsync captures it
         params.src.device, params.dst.device = self.address(step.a), self.address(step.out)
         return params
 
@@ -108,8 +108,10 @@ class Program:
     @contextmanager
     def capturing(self, mode=cuda.GLOBAL):
         self.cu.cuStreamBeginCapture_v2(self.streams[0], mode)
-        yield self
-        self.graph = self.cu.get("cuStreamEndCapture", self.streams[0])
+        try:
+            yield self
+        finally:
+            self.graph = self.cu.get("cuStreamEndCapture", self.streams[0])
 
     def layers(self, count, early=True, side_work=None):
         """Three fork/joins a layer, one nested. `side_work(stream)` starts each piece of side work."""

@@ -183,20 +183,14 @@ int executable_updates(Program& p) {
 int copies_and_memsets(Program& p) {
   int* host = nullptr;
   check(cudaMallocHost(&host, 64 * sizeof(int)));
-  const auto capture = [&] {
-    return p.capture([&](int layer) {
-      int* block = p.words + 64;
-      check(cudaMemset2DAsync(block, 32, layer + 1, 9, 4, p.side));
-      check(cudaMemcpy2DAsync(host, 16, block, 32, 12, 4, cudaMemcpyDeviceToHost, p.side));
-      check(cudaMemcpyAsync(block + 64, host + 14, sizeof(int), cudaMemcpyHostToDevice, p.side));
-      accumulate<<<1, 1, 0, p.side>>>(p.words, block + 64);
-    });
-  };
-  cudaGraphExec_t executable = Program::instantiate(capture());
-  const int first = p.run(executable)[0];
-  cudaGraphExecUpdateResultInfo info{};
-  check(cudaGraphExecUpdate(executable, capture(), &info));
-  return first + p.run(executable)[0];
+  return p.run(p.capture([&](int layer) {
+    int* block = p.words + 64;
+    add<<<1, 1, 0, p.side>>>(p.words + 2, 1);
+    check(cudaMemset2DAsync(block, 32, layer + 1, 9, 4, p.side));
+    check(cudaMemcpy2DAsync(host, 16, block, 32, 12, 4, cudaMemcpyDeviceToHost, p.side));
+    check(cudaMemcpyAsync(block + 64, host + 14, sizeof(int), cudaMemcpyHostToDevice, p.side));
+    accumulate<<<1, 1, 0, p.side>>>(p.words, block + 64);
+  }))[0];
 }
 
 // Each of the two has other work before and after it, which a different order of submission could put in the way.

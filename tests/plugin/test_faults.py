@@ -1,0 +1,98 @@
+"""Whatever goes wrong on inlane's side, the program runs on its own graph."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support.processes import BUILT, DRIVERS, environment, run_python, summaries
+
+OWN_GRAPH_TWICE = """
+for _ in range(2):
+    p = layered(cu)
+    e, lanes = cu.counting_lanes(lambda: cu.instantiate(p.graph))
+    assert lanes == 13
+    cu.cuGraphNodeSetEnabled(e, p.steps[1].node, 1)
+    p.check(e)
+"""
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("drop-join", "the verifier stopped pass drop-join: node 4 has different parents"), ("give-up", "it gave up")],
+)
+def test_a_wrong_pass_is_stopped_and_leaves_a_reproducer(driver, name, reason, tmp_path):
+    wrong = [BUILT / "libinlane_wrong.so"]
+    result = run_python(OWN_GRAPH_TWICE, driver=driver, preload=wrong, INLANE_PASSES=name, INLANE_OUT=tmp_path)
+    assert result.stderr.count(reason) == 1
+    assert summaries(result) == [(2, 0, 2, 26, 26)]
+    recording = json.loads(min(tmp_path.iterdir()).read_text())
+    assert (recording["passes"], recording["after"], len(recording["before"]["nodes"])) == ([name], None, 52)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cuGraphNodeGetType:9",
+        "cuFuncGetName:1",
+        "cuFuncGetParamInfo:2",
+        "cuGraphClone:1",
+        "cuGraphNodeFindInClone:9",
+        "cuGraphAddKernelNode_v2:3",
+        "cuGraphKernelNodeCopyAttributes:3",
+        "cuGraphDestroyNode:3",
+        "cuGraphAddDependencies_v2:9",
+        "cuGraphInstantiateWithFlags:1",
+    ],
+)
+def test_a_failed_driver_call_costs_one_rewrite_and_leaks_nothing(call):
+    code = """
+for expected in (13, 3):
+    p = layered(cu)
+    e, lanes = cu.counting_lanes(lambda: cu.instantiate(p.graph))
+    assert lanes == expected
+    cu.cuGraphNodeSetEnabled(e, p.steps[1].node, 1)
+    p.check(e)
+    cu.cuGraphExecDestroy(e)
+    assert cu.library.standin_live_graphs() == 1
+    cu.cuGraphDestroy(p.graph)
+"""
+    result = run_python(code, preload=True, STANDIN_FAIL=call)
+    assert "graph 1 is passed through untouched" in result.stderr
+    assert "error 2" in result.stderr
+
+
+def test_a_refused_destroy_keeps_the_nodes_mapped():
+    code = """
+p = layered(cu); e = cu.instantiate(p.graph)
+assert cu.status(SYMBOL, e if "Exec" in SYMBOL else p.graph) != 0
+cu.cuGraphNodeSetEnabled(e, p.steps[1].node, 1)
+"""
+    for symbol in ("cuGraphDestroy", "cuGraphExecDestroy"):
+        result = run_python(code.replace("SYMBOL", repr(symbol)), preload=True, STANDIN_FAIL=f"{symbol}:1")
+        assert summaries(result) == [(1, 1, 0, 13, 3)]
+
+
+def test_an_output_folder_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    code = "for _ in range(3): p = layered(cu); p.check(cu.instantiate(p.graph))"
+    result = run_python(code, preload=True, INLANE_OUT=tmp_path / "file" / "out")
+    assert result.stderr.count("cannot write") == 1
+    assert summaries(result) == [(3, 3, 0, 39, 9)]
+
+
+def test_a_write_that_fails_midway_leaves_no_file(tmp_path):
+    code = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); cu.instantiate(layered(cu).graph)"
+    assert "File too large" in run_python(code, preload=True, INLANE_OUT=tmp_path).stderr
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_closed_stderr_does_not_kill_the_program():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as stderr:
+        result = subprocess.run([BUILT / "fork_join"], env=environment(preload=True), stderr=stderr, stdout=sys.stdout)
+    assert result.returncode == 0
