@@ -44,8 +44,10 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("reason", &Recording::reason)
       .def_readonly("before", &Recording::before)
       .def_property_readonly("result", &Recording::result)
-      .def_property_readonly("outcome", [](const Recording& recording) { return outcome_name(recording.outcome); })
-      .def("run_passes", [](Recording& recording, std::string_view list) { run_pipeline(parse_pipeline(list), recording); })
+      .def_property_readonly("outcome",
+                             [](const Recording& recording) { return outcome_name(recording.outcome); })
+      .def("run_passes",
+           [](Recording& recording, std::string_view list) { run_pipeline(parse_pipeline(list), recording); })
       .def("save", [](const Recording& recording, const std::string& path) { save(recording, path); });
 
   module.def("check_passes", [](std::string_view list) { parse_pipeline(list); });

@@ -1,6 +1,7 @@
 #include "capture/dag.hpp"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/compressed_sparse_row_graph.hpp>
 #include <boost/graph/push_relabel_max_flow.hpp>
@@ -25,43 +26,54 @@ std::vector<Dag::Arc> arcs_of(const Graph& graph) {
 
 // Where the edges into and out of a node attach once child graphs are inlined.
 struct Ends {
-  Order roots;
-  Order sinks;
+  using List = boost::container::small_vector<NodeIndex, 1>;
+  List roots;
+  List sinks;
 };
 
 struct Flattener {
-  NodeIndex size = 0;
+  std::vector<const Work*> work;
   std::vector<Dag::Arc> arcs;
+  std::vector<Dag::Arc> programmatic;
 
   Ends add(const Graph& graph, Order& first) {
-    std::vector<Ends> ends;
-    for (const Node& node : graph.nodes) {
-      first.push_back(size);
+    std::vector<Ends> ends(graph.nodes.size());
+    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+      const Node& node = graph.nodes[i];
+      first.push_back(static_cast<NodeIndex>(work.size()));
       if (node.bodies.empty() || node.bodies[0].nodes.empty()) {
-        ends.push_back({{size}, {size}});
-        ++size;
+        ends[i] = {{first[i]}, {first[i]}};
+        work.push_back(&node.work);
       } else {
         Order nested;
-        ends.push_back(add(node.bodies[0], nested));
+        ends[i] = add(node.bodies[0], nested);
       }
     }
-    const Dag dag(graph);
+    first.push_back(static_cast<NodeIndex>(work.size()));
+
     Ends outer;
-    for (NodeIndex node = 0; node < dag.size(); ++node) {
-      for (const NodeIndex parent : dag.parents(node)) {
-        connect(ends[parent].sinks, ends[node].roots);
+    std::vector<bool> has_child(graph.nodes.size());
+    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+      for (const Edge& edge : graph.nodes[i].parents) {
+        connect(ends[edge.from].sinks, ends[i].roots);
+        has_child[edge.from] = true;
+        if (edge.data.type != 0) {
+          programmatic.emplace_back(first[edge.from], first[i]);
+        }
       }
-      if (dag.parents(node).empty()) {
-        std::ranges::copy(ends[node].roots, std::back_inserter(outer.roots));
+      if (graph.nodes[i].parents.empty()) {
+        std::ranges::copy(ends[i].roots, std::back_inserter(outer.roots));
       }
-      if (dag.children(node).empty()) {
-        std::ranges::copy(ends[node].sinks, std::back_inserter(outer.sinks));
+    }
+    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+      if (!has_child[i]) {
+        std::ranges::copy(ends[i].sinks, std::back_inserter(outer.sinks));
       }
     }
     return outer;
   }
 
-  void connect(const Order& sinks, const Order& roots) {
+  void connect(const Ends::List& sinks, const Ends::List& roots) {
     for (const NodeIndex root : roots) {
       for (const NodeIndex sink : sinks) {
         arcs.emplace_back(sink, root);
@@ -93,18 +105,6 @@ Dag::Dag(std::size_t size, std::span<const Arc> arcs)
 }
 
 Dag::Dag(const Graph& graph) : Dag(graph.nodes.size(), arcs_of(graph)) {}
-
-Dag Dag::reordered(std::span<const NodeIndex> order) const {
-  const Order position = positions_in(order);
-  std::vector<Arc> arcs;
-  arcs.reserve(parents_.items.size());
-  for (const NodeIndex child : order) {
-    for (const NodeIndex parent : parents(child)) {
-      arcs.emplace_back(position[parent], position[child]);
-    }
-  }
-  return {size(), arcs};
-}
 
 Order sinks_of(const Dag& dag) {
   Order sinks;
@@ -151,7 +151,8 @@ std::size_t width(const Dag& dag) {
   const std::size_t size = dag.size();
   const std::size_t source = 2 * size;
   const std::size_t sink = source + 1;
-  boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, boost::no_property, Pipe> network(sink + 1);
+  boost::adjacency_list<boost::vecS, boost::vecS, boost::directedS, boost::no_property, Pipe> network(sink +
+                                                                                                      1);
   const auto connect = [&](std::size_t from, std::size_t to, std::size_t capacity) {
     const auto forward = boost::add_edge(from, to, Pipe{static_cast<std::int64_t>(capacity)}, network).first;
     network[forward].reverse = boost::add_edge(to, from, Pipe{0, 0, forward}, network).first;
@@ -172,14 +173,11 @@ std::size_t width(const Dag& dag) {
 
 FlatGraph flatten(const Graph& graph) {
   Order first;
-  if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.bodies.empty(); })) {
-    first.resize(graph.nodes.size());
-    std::iota(first.begin(), first.end(), 0);
-    return {Dag(graph), std::move(first)};
-  }
-  Flattener flattener;
-  flattener.add(graph, first);
-  return {Dag(flattener.size, flattener.arcs), std::move(first)};
+  Flattener flat;
+  flat.add(graph, first);
+  std::ranges::sort(flat.programmatic);
+  return {Dag(flat.work.size(), flat.arcs), std::move(first), std::move(flat.work),
+          std::move(flat.programmatic)};
 }
 
 }  // namespace inlane

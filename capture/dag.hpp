@@ -23,8 +23,6 @@ class Dag {
   // In creation order.
   [[nodiscard]] std::span<const NodeIndex> children(NodeIndex node) const { return children_.of(node); }
 
-  [[nodiscard]] Dag reordered(std::span<const NodeIndex> order) const;
-
  private:
   struct Lists {
     std::vector<std::size_t> starts;
@@ -48,7 +46,9 @@ std::size_t width(const Dag& dag);
 // A graph as the driver schedules it, with each child graph's nodes in the place of its node.
 struct FlatGraph {
   Dag dag;
-  Order first;  // for each of the graph's own nodes, its first node in `dag`
+  Order first;                         // the graph's own node i became nodes first[i] to first[i + 1] - 1
+  std::vector<const Work*> work;       // points into the graph
+  std::vector<Dag::Arc> programmatic;  // sorted
 };
 FlatGraph flatten(const Graph& graph);
 

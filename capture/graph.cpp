@@ -10,8 +10,9 @@ namespace inlane {
 namespace {
 
 constexpr std::array<std::string_view, static_cast<std::size_t>(NodeKind::kUnknown) + 1> kKindNames = {
-    "kernel", "memcpy", "memset", "host", "child-graph", "empty", "event-wait", "event-record",
-    "semaphore-signal", "semaphore-wait", "alloc", "free", "batch-mem-op", "conditional", "unknown"};
+    "kernel",       "memcpy",       "memset",           "host",           "child-graph", "empty",
+    "event-wait",   "event-record", "semaphore-signal", "semaphore-wait", "alloc",       "free",
+    "batch-mem-op", "conditional",  "unknown"};
 
 [[noreturn]] void reject(std::size_t node, const std::string& problem) {
   throw InputError("node " + std::to_string(node) + " " + problem);
@@ -26,7 +27,8 @@ void validate_parents(const Graph& graph) {
         reject(i, "has parent " + std::to_string(edge.from) + ", which does not exist");
       }
       // Two edges between one pair are legal where their ports differ.
-      if (std::exchange(last_child[edge.from], i) == i && std::ranges::count(graph.nodes[i].parents, edge) > 1) {
+      if (std::exchange(last_child[edge.from], i) == i &&
+          std::ranges::count(graph.nodes[i].parents, edge) > 1) {
         reject(i, "lists parent " + std::to_string(edge.from) + " twice");
       }
     }
@@ -77,7 +79,8 @@ Graph reordered(Graph graph, std::span<const NodeIndex> order) {
 }
 
 std::size_t count_kept(const Graph& graph) {
-  return static_cast<std::size_t>(std::ranges::is_sorted_until(graph.nodes, {}, &Node::id) - graph.nodes.begin());
+  return static_cast<std::size_t>(std::ranges::is_sorted_until(graph.nodes, {}, &Node::id) -
+                                  graph.nodes.begin());
 }
 
 void validate(const Graph& graph) {

@@ -69,7 +69,7 @@ struct Work {
   std::map<std::string, std::int64_t> attributes{};  // only those that are not 0
   std::optional<StreamIndex> stream{};               // unknown for a node that was not captured
   bool may_wait = false;                             // on another GPU or process
-  bool fixed = false;                                // the driver hides part of it, so it cannot be created again
+  bool fixed = false;  // the driver hides part of it, so it cannot be created again
   bool operator==(const Work&) const = default;
 };
 

@@ -15,7 +15,8 @@ namespace inlane {
 
 class JsonField {
  public:
-  explicit JsonField(const nlohmann::json& value, std::string path = "") : value_(&value), path_(std::move(path)) {}
+  explicit JsonField(const nlohmann::json& value, std::string path = "")
+      : value_(&value), path_(std::move(path)) {}
 
   [[noreturn]] void reject(const std::string& problem) const { throw InputError(path_ + " " + problem); }
 
@@ -97,7 +98,9 @@ class JsonField {
   }
 
  private:
-  [[nodiscard]] std::string path_to(const std::string& key) const { return path_.empty() ? key : path_ + "." + key; }
+  [[nodiscard]] std::string path_to(const std::string& key) const {
+    return path_.empty() ? key : path_ + "." + key;
+  }
 
   void expect(bool holds, const char* what) const {
     if (!holds) {

@@ -6,7 +6,9 @@
 namespace inlane {
 namespace {
 
-bool holds(const Frontier& frontier, Handle node) { return std::ranges::find(frontier, node) != frontier.end(); }
+bool holds(const Frontier& frontier, Handle node) {
+  return std::ranges::find(frontier, node) != frontier.end();
+}
 
 std::unordered_map<Handle, NodeIndex> index_by_handle(std::span<const Handle> handles) {
   std::unordered_map<Handle, NodeIndex> index(handles.size());
@@ -129,7 +131,8 @@ CaptureRecord Recorder::finish(const Graph& graph, std::span<const Handle> handl
     while (!pending.empty()) {
       const NodeIndex node = pending.back();
       pending.pop_back();
-      if (!holds(stretch.from, handles[node]) && record.stream_of.emplace(handles[node], stretch.stream).second) {
+      if (!holds(stretch.from, handles[node]) &&
+          record.stream_of.emplace(handles[node], stretch.stream).second) {
         for (const Edge& edge : graph.nodes[node].parents) {
           pending.push_back(edge.from);
         }

@@ -14,8 +14,8 @@ namespace fs = std::filesystem;
   throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
 }
 
-// Goes through a hidden file beside `path`. Returns false if that file exists, or if `path` does and may not be
-// replaced. The hidden file is created exclusively, so it also reserves the name against other processes.
+// Goes through a hidden file beside `path`. Returns false if that file exists, or if `path` does and may not
+// be replaced. The hidden file is created exclusively, so it also reserves the name against other processes.
 bool try_write(const std::string& text, const fs::path& path, const std::string& suffix, bool replace) {
   const fs::path hidden = path.parent_path() / ("." + path.filename().string() + suffix + ".tmp");
   std::FILE* file = std::fopen(hidden.c_str(), "wxe");

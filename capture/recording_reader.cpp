@@ -45,8 +45,9 @@ Work read_work(const JsonField& field) {
   field.read("may_wait", work.may_wait);
   field.read("fixed", work.fixed);
   if (const auto attributes = field.find("attributes")) {
-    attributes->for_each_member(
-        [&](const std::string& name, const JsonField& value) { work.attributes[name] = value.as<std::int64_t>(); });
+    attributes->for_each_member([&](const std::string& name, const JsonField& value) {
+      work.attributes[name] = value.as<std::int64_t>();
+    });
   }
   return work;
 }
@@ -54,7 +55,8 @@ Work read_work(const JsonField& field) {
 Node read_node(const JsonField& field, int depth) {
   Node node{field.at("id").as<NodeIndex>(), read_work(field)};
   field.at("parents").for_each([&](const JsonField& edge) { node.parents.push_back(read_edge(edge)); });
-  field.for_each("bodies", [&](const JsonField& body) { node.bodies.push_back(read_graph(body, depth + 1)); });
+  field.for_each("bodies",
+                 [&](const JsonField& body) { node.bodies.push_back(read_graph(body, depth + 1)); });
   return node;
 }
 

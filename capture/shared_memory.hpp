@@ -39,7 +39,7 @@ class SharedMemory {
     Allocation allocation = 0;
     bool shared = false;
   };
-  std::map<std::uint64_t, Mapping> mappings_;                 // by start
+  std::map<std::uint64_t, Mapping> mappings_;        // by start
   std::multimap<Allocation, std::uint64_t> starts_;  // of the mappings of each live handle
   std::set<Allocation> shared_;
 };

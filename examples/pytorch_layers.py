@@ -1,8 +1,8 @@
 """A PyTorch step of 43 layers with three fork/joins each, one nested. It knows nothing of inlane.
 
-    python pytorch_layers.py                  # about 130 streams in the profiler's trace
-    inlane run -- python pytorch_layers.py    # 3
-    python pytorch_layers.py --order late     # 3, by recording side work right before its join
+python pytorch_layers.py                  # about 130 streams in the profiler's trace
+inlane run -- python pytorch_layers.py    # 3
+python pytorch_layers.py --order late     # 3, by recording side work right before its join
 """
 
 import argparse
@@ -22,10 +22,14 @@ class Model:
     def __init__(self) -> None:
         torch.manual_seed(0)
         self.input = torch.randn(4, WIDTH, device="cuda", dtype=torch.bfloat16)
-        self.weights = [torch.randn(WIDTH, WIDTH, device="cuda", dtype=torch.bfloat16) / WIDTH**0.5 for _ in range(4)]
+        self.weights = [
+            torch.randn(WIDTH, WIDTH, device="cuda", dtype=torch.bfloat16) / WIDTH**0.5 for _ in range(4)
+        ]
         self.sides = [torch.cuda.Stream(), torch.cuda.Stream()]
 
-    def overlap(self, x: torch.Tensor, side: int, early: bool, main_work: Callable[[], torch.Tensor]) -> torch.Tensor:
+    def overlap(
+        self, x: torch.Tensor, side: int, early: bool, main_work: Callable[[], torch.Tensor]
+    ) -> torch.Tensor:
         """Scales the main stream's result by a statistic of `x`, which a side stream computes meanwhile."""
         main, stream = torch.cuda.current_stream(), self.sides[side]
 
@@ -77,10 +81,14 @@ def trace(graph: torch.cuda.CUDAGraph) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "trace.json"
         profile.export_chrome_trace(str(file))
-        kernels = [event for event in json.loads(file.read_text())["traceEvents"] if event.get("cat") == "kernel"]
+        kernels = [
+            event for event in json.loads(file.read_text())["traceEvents"] if event.get("cat") == "kernel"
+        ]
     side = [k for k in kernels if "reduce_kernel" in k["name"]]
     main = [k for k in kernels if "reduce_kernel" not in k["name"]]
-    overlapping = sum(any(s["ts"] < m["ts"] + m["dur"] and m["ts"] < s["ts"] + s["dur"] for m in main) for s in side)
+    overlapping = sum(
+        any(s["ts"] < m["ts"] + m["dur"] and m["ts"] < s["ts"] + s["dur"] for m in main) for s in side
+    )
     return {
         "kernels": len(kernels),
         "streams": len({k["args"]["stream"] for k in kernels}),
@@ -89,7 +97,9 @@ def trace(graph: torch.cuda.CUDAGraph) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--order", choices=["early", "late"], default="early")
     model = Model()
     graph, output = model.capture(parser.parse_args().order == "early")

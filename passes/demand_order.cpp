@@ -8,8 +8,8 @@ namespace {
 
 constexpr NodeIndex kNone = std::numeric_limits<NodeIndex>::max();
 
-// Each node names the parent whose chain it would continue. Of several such children, the one with the longest
-// way ahead gets the chain, and the longest chain from a root is the main chain.
+// Each node names the parent whose chain it would continue. Of several such children, the one with the
+// longest way ahead gets the chain, and the longest chain from a root is the main chain.
 Chains chains_along(const Dag& dag, NodeIndex (*choose)(std::span<const NodeIndex> parents)) {
   const Order topological = topological_order(dag);
   const std::size_t size = topological.size();

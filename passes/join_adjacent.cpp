@@ -18,7 +18,8 @@ Order allowed_order(const Graph& graph, const Dag& dag, const Order& wanted, std
   Order turns;  // latest first
   bool later_one_stays = false;
   for (NodeIndex node = dag.size(); node-- > 0;) {
-    stays[node] = stays[node] || graph.nodes[node].work.fixed || (several_sinks && dag.children(node).empty());
+    stays[node] =
+        stays[node] || graph.nodes[node].work.fixed || (several_sinks && dag.children(node).empty());
     if (keeps_turn(node)) {
       later_one_stays = later_one_stays || stays[node];
       stays[node] = later_one_stays;
@@ -47,7 +48,8 @@ Order allowed_order(const Graph& graph, const Dag& dag, const Order& wanted, std
 }
 
 // Nodes at one depth are unordered, so no order can have fewer lanes than the fullest depth has nodes.
-std::size_t lower_bound_on_lanes(const Dag& dag) {
+std::size_t lower_bound_on_lanes(const FlatGraph& graph) {
+  const Dag& dag = graph.dag;
   std::vector<std::size_t> depth(dag.size(), 0);
   std::vector<std::size_t> at_depth(dag.size(), 0);
   std::size_t most = 0;
@@ -55,7 +57,9 @@ std::size_t lower_bound_on_lanes(const Dag& dag) {
     for (const NodeIndex parent : dag.parents(node)) {
       depth[node] = std::max(depth[node], depth[parent] + 1);
     }
-    most = std::max(most, ++at_depth[depth[node]]);
+    if (graph.work[node]->kind != NodeKind::kEmpty) {
+      most = std::max(most, ++at_depth[depth[node]]);
+    }
   }
   return most;
 }
@@ -63,19 +67,21 @@ std::size_t lower_bound_on_lanes(const Dag& dag) {
 // An order of the graph's own nodes with fewer lanes, if a candidate has that. Among equals the first wins.
 std::optional<Order> better_order(const Graph& graph) {
   const Dag dag(graph);
-  const std::size_t floor = lower_bound_on_lanes(dag);
-  std::size_t fewest = predict_lanes(dag).count;
+  const FlatGraph flat = flatten(graph);
+  const std::size_t floor = lower_bound_on_lanes(flat);
+  std::size_t fewest = predict_lanes(graph).count;
   std::optional<Order> best;
   const auto consider = [&](const Chains& chains) {
     const Order wanted = demand_order(dag, chains);
-    // Leaving the main chain alone touches far fewer nodes. Moving it too helps where side work cannot pass it.
+    // Leaving the main chain alone touches far fewer nodes. Moving it too helps where side work cannot pass
+    // it.
     for (const bool main_stays : {true, false}) {
       std::vector<bool> stays(dag.size());
       for (NodeIndex node = 0; node < dag.size(); ++node) {
         stays[node] = main_stays && chains.of[node] == Chains::kMain;
       }
       Order order = allowed_order(graph, dag, wanted, std::move(stays));
-      if (const std::size_t lanes = predict_lanes(dag.reordered(order)).count; lanes < fewest) {
+      if (const std::size_t lanes = predict_lanes(flat, order).count; lanes < fewest) {
         fewest = lanes;
         best = std::move(order);
       }
@@ -114,7 +120,7 @@ bool improve(Graph& graph) {
 
 std::optional<Graph> join_adjacent(const Graph& graph) {
   Graph result = graph;
-  // Each level was judged by itself, but the driver schedules child graphs together with their parent.
+  // A child graph was judged by itself, but the driver schedules it together with its parent.
   if (improve(result) && predict_lanes(result).count < predict_lanes(graph).count) {
     return result;
   }

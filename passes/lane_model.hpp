@@ -13,9 +13,11 @@ struct Lanes {
   std::vector<std::uint32_t> of{};  // by node; lanes are numbered by first use in creation order
 };
 
-Lanes predict_lanes(const Dag& dag);
-
-// `count` includes lanes inside child graphs. A child-graph node is listed with the lane of its first node.
+// `count` includes lanes inside child graphs. A child-graph node is listed with the lane of its first node,
+// and an empty node that the driver drops with lane 0.
 Lanes predict_lanes(const Graph& graph);
+
+// The same, were the graph's own nodes created in `order`.
+Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order);
 
 }  // namespace inlane

@@ -22,7 +22,8 @@ std::string_view known_name(std::string_view name) {
     }
     names += (names.empty() ? "" : ", ") + std::string(pass.name);
   }
-  throw InputError("there is no pass \"" + printable(name) + "\"; choose from " + names + ", or none by itself");
+  throw InputError("there is no pass \"" + printable(name) + "\"; choose from " + names +
+                   ", or none by itself");
 }
 
 // The driver refuses to clone these graphs, and the program's own graph is never edited.

@@ -10,12 +10,12 @@
 
 namespace inlane {
 
-// `list` is comma-separated: names to run instead of the default, `+name` and `-name` to adjust it, or `none`.
-// An empty list is the default. Throws InputError.
+// `list` is comma-separated: names to run instead of the default, `+name` and `-name` to adjust it, or
+// `none`. An empty list is the default. Throws InputError.
 std::vector<Pass> parse_pipeline(std::string_view list);
 
-// Runs `passes` on `recording.before` and fills in the passes, outcome, reason and `after`. A pass that throws
-// or fails verification makes the graph pass through.
+// Runs `passes` on `recording.before` and fills in the passes, outcome, reason and `after`. A pass that
+// throws or fails verification makes the graph pass through.
 void run_pipeline(std::span<const Pass> passes, Recording& recording);
 
 void pass_through(Recording& recording, std::string reason);

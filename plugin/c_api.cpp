@@ -18,4 +18,6 @@ constexpr InlaneApi kApi = {
 }  // namespace
 }  // namespace inlane
 
-const InlaneApi* inlane_api(uint32_t version) { return version <= INLANE_API_VERSION ? &inlane::kApi : nullptr; }
+const InlaneApi* inlane_api(uint32_t version) {
+  return version <= INLANE_API_VERSION ? &inlane::kApi : nullptr;
+}

@@ -85,8 +85,9 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
     if (into_new_graph) {
       forget_graph(info->graph);
     }
-    OpenCapture capture{info->graph, into_new_graph, thread_label(),
-                        Recorder(key_of(stream.handle), driver::context_of(stream.handle), frontier_of(*info))};
+    OpenCapture capture{
+        info->graph, into_new_graph, thread_label(),
+        Recorder(key_of(stream.handle), driver::context_of(stream.handle), frontier_of(*info))};
     state.captures.with([&](Captures& captures) {
       captures.open.emplace(info->id, std::move(capture));
       state.capturing = true;
@@ -95,16 +96,19 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
 }
 
 void note_own_work(Stream stream) noexcept {
-  with_recorder(stream, [](Recorder& recorder, StreamKey key, const Frontier& now) { recorder.reached(key, now); });
+  with_recorder(stream,
+                [](Recorder& recorder, StreamKey key, const Frontier& now) { recorder.reached(key, now); });
 }
 
 void note_recorded(Stream stream, CUevent event) noexcept {
-  with_recorder(stream,
-                [&](Recorder& recorder, StreamKey key, const Frontier& now) { recorder.recorded(key, event, now); });
+  with_recorder(stream, [&](Recorder& recorder, StreamKey key, const Frontier& now) {
+    recorder.recorded(key, event, now);
+  });
 }
 
 void note_dependencies_set(Stream stream) noexcept {
-  with_recorder(stream, [](Recorder& recorder, StreamKey key, Frontier now) { recorder.jumped(key, std::move(now)); });
+  with_recorder(
+      stream, [](Recorder& recorder, StreamKey key, Frontier now) { recorder.jumped(key, std::move(now)); });
 }
 
 CUresult wait_event(Next<CUstream, CUevent, unsigned> next, CUstream stream, CUevent event, unsigned flags) {
@@ -114,8 +118,9 @@ CUresult wait_event(Next<CUstream, CUevent, unsigned> next, CUstream stream, CUe
   note_own_work({next, stream});
   const CUresult status = next(stream, event, flags);
   if (status == CUDA_SUCCESS) {
-    with_recorder({next, stream},
-                  [&](Recorder& recorder, StreamKey key, Frontier now) { recorder.waited(key, event, std::move(now)); });
+    with_recorder({next, stream}, [&](Recorder& recorder, StreamKey key, Frontier now) {
+      recorder.waited(key, event, std::move(now));
+    });
   }
   return status;
 }
@@ -127,7 +132,8 @@ CUresult end_capture(Next<CUstream, CUgraph*> next, CUstream stream, CUgraph* gr
   if (Process* state = capturing_process()) {
     guarded([&] {
       // Most failures end the capture too, but a call with a bad argument leaves it open.
-      if (status != CUDA_SUCCESS && origin.handle != CU_STREAM_LEGACY && driver::try_capture_info(origin.handle)) {
+      if (status != CUDA_SUCCESS && origin.handle != CU_STREAM_LEGACY &&
+          driver::try_capture_info(origin.handle)) {
         return;
       }
       if (const auto closed = close_capture(*state, origin.handle); closed && status == CUDA_SUCCESS) {
@@ -139,7 +145,8 @@ CUresult end_capture(Next<CUstream, CUgraph*> next, CUstream stream, CUgraph* gr
 }
 
 CUresult destroy_stream(Next<CUstream> next, CUstream stream) {
-  if (Process* state = capturing_process(); state != nullptr && stream != nullptr && stream != CU_STREAM_PER_THREAD) {
+  if (Process* state = capturing_process();
+      state != nullptr && stream != nullptr && stream != CU_STREAM_PER_THREAD) {
     note_own_work({next, stream});
     guarded([&] {
       close_capture(*state, stream);

@@ -31,7 +31,8 @@ CUresult begin_capture(Next<CUstream, Rest...> next, CUstream stream, Rest... re
 }
 
 template <class... Flags>
-CUresult record_event(Next<CUevent, CUstream, Flags...> next, CUevent event, CUstream stream, Flags... flags) {
+CUresult record_event(Next<CUevent, CUstream, Flags...> next, CUevent event, CUstream stream,
+                      Flags... flags) {
   const CUresult status = next(event, stream, flags...);
   // An external record or wait is a node like any other, not a meeting of streams.
   if (status == CUDA_SUCCESS && (((flags & CU_EVENT_RECORD_EXTERNAL) == 0) && ...)) {

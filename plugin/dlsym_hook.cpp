@@ -30,8 +30,8 @@ void* find_unknown_version(void* handle, const char* symbol) {
 
 }  // namespace
 
-// Chooses the function that serves a dlsym call. Allocators and sanitizers call dlsym before they work, so the
-// common path allocates nothing and calls no string function.
+// Chooses the function that serves a dlsym call. Allocators and sanitizers call dlsym before they work, so
+// the common path allocates nothing and calls no string function.
 extern "C" [[gnu::used]] loader::Dlsym inlane_route_dlsym(void* handle, const char* symbol) noexcept {
   // RTLD_NEXT needs no help: a caller before us gets our export, and one after us must not.
   if (handle != RTLD_NEXT && symbol != nullptr && symbol[0] == 'c' && symbol[1] == 'u') {

@@ -46,7 +46,8 @@ void check(Status status, std::source_location where = std::source_location::cur
     return;
   }
   if (!status.exported) {
-    throw Error(std::string("the driver lacks ") + status.symbol + "; inlane needs one for CUDA 12.4 or later");
+    throw Error(std::string("the driver lacks ") + status.symbol +
+                "; inlane needs one for CUDA 12.4 or later");
   }
   const char* name = nullptr;
   call<"cuGetErrorName", PFN_cuGetErrorName_v6000>(status.code, &name);
@@ -129,8 +130,8 @@ std::optional<CaptureInfo> try_capture_info(CUstream stream) {
   const CUgraphNode* frontier = nullptr;
   const CUgraphEdgeData* data = nullptr;  // without it, a frontier with edge data is refused as a lossy query
   std::size_t count = 0;
-  if (!call<"cuStreamGetCaptureInfo_v3", PFN_cuStreamGetCaptureInfo_v12030>(stream, &status, &info.id, &info.graph,
-                                                                            &frontier, &data, &count)
+  if (!call<"cuStreamGetCaptureInfo_v3", PFN_cuStreamGetCaptureInfo_v12030>(
+           stream, &status, &info.id, &info.graph, &frontier, &data, &count)
            .ok() ||
       status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
     return std::nullopt;
@@ -139,7 +140,9 @@ std::optional<CaptureInfo> try_capture_info(CUstream stream) {
   return info;
 }
 
-CUcontext context_of(CUstream stream) { return get<CUcontext, "cuStreamGetCtx", PFN_cuStreamGetCtx_v9020>(stream); }
+CUcontext context_of(CUstream stream) {
+  return get<CUcontext, "cuStreamGetCtx", PFN_cuStreamGetCtx_v9020>(stream);
+}
 
 bool Parent::operator==(const Parent& other) const {
   return node == other.node && std::memcmp(&data, &other.data, sizeof data) == 0;
@@ -158,7 +161,8 @@ std::vector<CUgraphNode> nodes(CUgraph graph) {
 std::vector<Parent> parents(CUgraphNode node) {
   std::size_t count = 0;
   const auto query = [&](CUgraphNode* handles, CUgraphEdgeData* data) {
-    check(call<"cuGraphNodeGetDependencies_v2", PFN_cuGraphNodeGetDependencies_v12030>(node, handles, data, &count));
+    check(call<"cuGraphNodeGetDependencies_v2", PFN_cuGraphNodeGetDependencies_v12030>(node, handles, data,
+                                                                                       &count));
   };
   query(nullptr, nullptr);
   std::vector<Parent> result(count);
@@ -192,17 +196,22 @@ CUgraphNode find_in_clone(CUgraphNode node, CUgraph clone) {
 }
 
 void add_edge(CUgraph graph, const Parent& parent, CUgraphNode child) {
-  check(call<"cuGraphAddDependencies_v2", PFN_cuGraphAddDependencies_v12030>(graph, &parent.node, &child, &parent.data, std::size_t{1}));
+  check(call<"cuGraphAddDependencies_v2", PFN_cuGraphAddDependencies_v12030>(graph, &parent.node, &child,
+                                                                             &parent.data, std::size_t{1}));
 }
 
 void remove_edge(CUgraph graph, const Parent& parent, CUgraphNode child) {
-  check(call<"cuGraphRemoveDependencies_v2", PFN_cuGraphRemoveDependencies_v12030>(graph, &parent.node, &child, &parent.data, std::size_t{1}));
+  check(call<"cuGraphRemoveDependencies_v2", PFN_cuGraphRemoveDependencies_v12030>(
+      graph, &parent.node, &child, &parent.data, std::size_t{1}));
 }
 
-void destroy_node(CUgraphNode node) { check(call<"cuGraphDestroyNode", PFN_cuGraphDestroyNode_v10000>(node)); }
+void destroy_node(CUgraphNode node) {
+  check(call<"cuGraphDestroyNode", PFN_cuGraphDestroyNode_v10000>(node));
+}
 
 CUDA_KERNEL_NODE_PARAMS_v2 kernel_params(CUgraphNode node) {
-  return get<CUDA_KERNEL_NODE_PARAMS_v2, "cuGraphKernelNodeGetParams_v2", PFN_cuGraphKernelNodeGetParams_v12000>(node);
+  return get<CUDA_KERNEL_NODE_PARAMS_v2, "cuGraphKernelNodeGetParams_v2",
+             PFN_cuGraphKernelNodeGetParams_v12000>(node);
 }
 
 CUDA_MEMCPY3D memcpy_params(CUgraphNode node) {
@@ -210,11 +219,13 @@ CUDA_MEMCPY3D memcpy_params(CUgraphNode node) {
 }
 
 CUDA_MEMSET_NODE_PARAMS memset_params(CUgraphNode node) {
-  return get<CUDA_MEMSET_NODE_PARAMS, "cuGraphMemsetNodeGetParams", PFN_cuGraphMemsetNodeGetParams_v10000>(node);
+  return get<CUDA_MEMSET_NODE_PARAMS, "cuGraphMemsetNodeGetParams", PFN_cuGraphMemsetNodeGetParams_v10000>(
+      node);
 }
 
 CUDA_MEM_ALLOC_NODE_PARAMS alloc_params(CUgraphNode node) {
-  return get<CUDA_MEM_ALLOC_NODE_PARAMS, "cuGraphMemAllocNodeGetParams", PFN_cuGraphMemAllocNodeGetParams_v11040>(node);
+  return get<CUDA_MEM_ALLOC_NODE_PARAMS, "cuGraphMemAllocNodeGetParams",
+             PFN_cuGraphMemAllocNodeGetParams_v11040>(node);
 }
 
 CUgraph child_graph(CUgraphNode node) {
@@ -231,7 +242,8 @@ CUevent recorded_event(CUgraphNode node) {
 
 std::optional<CUlaunchAttributeValue> try_attribute(CUgraphNode node, CUlaunchAttributeID id) {
   CUlaunchAttributeValue value{};
-  if (call<"cuGraphKernelNodeGetAttribute", PFN_cuGraphKernelNodeGetAttribute_v11000>(node, id, &value).ok()) {
+  if (call<"cuGraphKernelNodeGetAttribute", PFN_cuGraphKernelNodeGetAttribute_v11000>(node, id, &value)
+          .ok()) {
     return value;
   }
   return std::nullopt;
@@ -249,7 +261,9 @@ CUgraphNode add_memset(CUgraph graph, const CUDA_MEMSET_NODE_PARAMS& params, CUc
   return add_node<"cuGraphAddMemsetNode", PFN_cuGraphAddMemsetNode_v10000>(graph, &params, context);
 }
 
-CUgraphNode add_empty(CUgraph graph) { return add_node<"cuGraphAddEmptyNode", PFN_cuGraphAddEmptyNode_v10000>(graph); }
+CUgraphNode add_empty(CUgraph graph) {
+  return add_node<"cuGraphAddEmptyNode", PFN_cuGraphAddEmptyNode_v10000>(graph);
+}
 
 CUgraphNode add_event_wait(CUgraph graph, CUevent event) {
   return add_node<"cuGraphAddEventWaitNode", PFN_cuGraphAddEventWaitNode_v11010>(graph, event);
@@ -275,10 +289,11 @@ std::vector<std::size_t> argument_sizes(const CUDA_KERNEL_NODE_PARAMS_v2& params
   while (true) {
     std::size_t offset = 0;
     std::size_t size = 0;
-    const Status status =
-        params.func != nullptr
-            ? call<"cuFuncGetParamInfo", PFN_cuFuncGetParamInfo_v12040>(params.func, sizes.size(), &offset, &size)
-            : call<"cuKernelGetParamInfo", PFN_cuKernelGetParamInfo_v12040>(params.kern, sizes.size(), &offset, &size);
+    const Status status = params.func != nullptr
+                              ? call<"cuFuncGetParamInfo", PFN_cuFuncGetParamInfo_v12040>(
+                                    params.func, sizes.size(), &offset, &size)
+                              : call<"cuKernelGetParamInfo", PFN_cuKernelGetParamInfo_v12040>(
+                                    params.kern, sizes.size(), &offset, &size);
     if (status.code == CUDA_ERROR_INVALID_VALUE) {  // the only way to learn that there are no more
       return sizes;
     }
@@ -294,8 +309,8 @@ PointerInfo pointer_info(CUdeviceptr pointer) {
                            CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   std::array<void*, attributes.size()> results = {&info.memory_type, &info.device, &info.managed, &info.start,
                                                   &info.size};
-  check(call<"cuPointerGetAttributes", PFN_cuPointerGetAttributes_v7000>(static_cast<unsigned>(attributes.size()),
-                                                                         attributes.data(), results.data(), pointer));
+  check(call<"cuPointerGetAttributes", PFN_cuPointerGetAttributes_v7000>(
+      static_cast<unsigned>(attributes.size()), attributes.data(), results.data(), pointer));
   return info;
 }
 

@@ -22,7 +22,8 @@ std::optional<Counterpart> counterpart_of(CUgraphExec executable, CUgraphNode no
 driver::OwnedGraph reordered_like(CUgraphExec executable, CUgraphNode node, CUgraph child) noexcept {
   driver::OwnedGraph result;
   const auto counterpart = counterpart_of(executable, node);
-  if (child != nullptr && counterpart && counterpart->body != nullptr && counterpart->body->changes_anything()) {
+  if (child != nullptr && counterpart && counterpart->body != nullptr &&
+      counterpart->body->changes_anything()) {
     guarded([&] { result = rewrite_clone(child, *counterpart->body).graph; });
   }
   return result;
@@ -34,7 +35,8 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t> ne
                      CUgraph graph, CUgraphNode* error_node, char* log, size_t log_size) {
   return instantiate_through_passes(executable, graph, 0, [&](CUgraph given) {
     const CUresult status = next(executable, given, error_node, log, log_size);
-    if (status != CUDA_SUCCESS && given != graph) {  // leave no trace of the clone for the next attempt to keep
+    if (status != CUDA_SUCCESS &&
+        given != graph) {  // leave no trace of the clone for the next attempt to keep
       if (error_node != nullptr) {
         *error_node = nullptr;
       }
@@ -46,14 +48,14 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t> ne
   });
 }
 
-CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgraphExec* executable, CUgraph graph,
-                     unsigned long long flags) {
+CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgraphExec* executable,
+                     CUgraph graph, unsigned long long flags) {
   return instantiate_through_passes(executable, graph, flags,
                                     [&](CUgraph given) { return next(executable, given, flags); });
 }
 
-CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*> next, CUgraphExec* executable,
-                     CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params) {
+CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*> next,
+                     CUgraphExec* executable, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params) {
   if (params == nullptr) {
     return next(executable, graph, params);
   }
@@ -83,7 +85,8 @@ CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable) {
   }
   // Taken out first: once the driver has freed the handle, another thread may be given it.
   Rewrites::Entries entries;
-  guarded([&] { entries = state->rewrites.with([&](Rewrites& rewrites) { return rewrites.take(executable); }); });
+  guarded(
+      [&] { entries = state->rewrites.with([&](Rewrites& rewrites) { return rewrites.take(executable); }); });
   const CUresult status = next(executable);
   if (status != CUDA_SUCCESS) {
     guarded([&] { state->rewrites.with([&](Rewrites& rewrites) { rewrites.put(std::move(entries)); }); });
@@ -96,13 +99,15 @@ CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgra
                                   CUgraphExecUpdateResult* result) {
   RewrittenClone clone;
   if (Process* state = existing_process(); state != nullptr && graph != nullptr) {
-    if (const auto plan = state->rewrites.with([&](const Rewrites& rewrites) { return rewrites.plan_of(executable); })) {
+    if (const auto plan =
+            state->rewrites.with([&](const Rewrites& rewrites) { return rewrites.plan_of(executable); })) {
       guarded([&] { clone = rewrite_clone(graph, *plan); });
     }
   }
   const CUresult status = next(executable, clone.graph ? clone.graph.get() : graph, error_node, result);
   if (status != CUDA_SUCCESS && error_node != nullptr) {
-    const auto own = std::ranges::find(clone.counterparts, *error_node, [](const auto& entry) { return entry.second.node; });
+    const auto own = std::ranges::find(clone.counterparts, *error_node,
+                                       [](const auto& entry) { return entry.second.node; });
     if (own != clone.counterparts.end()) {
       *error_node = own->first;
     }
@@ -115,8 +120,8 @@ CUgraphNode node_in(CUgraphExec executable, CUgraphNode node) noexcept {
   return counterpart ? counterpart->node : node;
 }
 
-CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable, CUgraphNode node,
-                         CUgraph child) {
+CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable,
+                         CUgraphNode node, CUgraph child) {
   const driver::OwnedGraph reordered = reordered_like(executable, node, child);
   return next(executable, node_in(executable, node), reordered ? reordered.get() : child);
 }

@@ -7,10 +7,10 @@ namespace inlane {
 
 CUresult instantiate(Next<CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t> next, CUgraphExec* executable,
                      CUgraph graph, CUgraphNode* error_node, char* log, size_t log_size);
-CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgraphExec* executable, CUgraph graph,
-                     unsigned long long flags);
-CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*> next, CUgraphExec* executable,
-                     CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params);
+CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgraphExec* executable,
+                     CUgraph graph, unsigned long long flags);
+CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*> next,
+                     CUgraphExec* executable, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params);
 CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, CUstream stream);
 CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable);
 
@@ -18,25 +18,26 @@ CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgra
                                   CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
                                   CUgraphExecUpdateResult* result);
 
-// A rewrite keeps all that this form pairs nodes by (see passes/verifier.hpp), so it costs nothing. It is in the
-// table so that it is told apart from the old form and from future ones.
-inline CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*> next, CUgraphExec executable,
-                                   CUgraph graph, CUgraphExecUpdateResultInfo* result) {
+// A rewrite keeps all that this form pairs nodes by (see passes/verifier.hpp), so it costs nothing. It is in
+// the table so that it is told apart from the old form and from future ones.
+inline CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*> next,
+                                   CUgraphExec executable, CUgraph graph,
+                                   CUgraphExecUpdateResultInfo* result) {
   return next(executable, graph, result);
 }
 
-// The handle by which the executable knows one of the program's nodes. Any other node is returned as it is, for
-// the driver to refuse.
+// The handle by which the executable knows one of the program's nodes. Any other node is returned as it is,
+// for the driver to refuse.
 CUgraphNode node_in(CUgraphExec executable, CUgraphNode node) noexcept;
 
 template <class... Rest>
-CUresult on_executable_node(Next<CUgraphExec, CUgraphNode, Rest...> next, CUgraphExec executable, CUgraphNode node,
-                            Rest... rest) {
+CUresult on_executable_node(Next<CUgraphExec, CUgraphNode, Rest...> next, CUgraphExec executable,
+                            CUgraphNode node, Rest... rest) {
   return next(executable, node_in(executable, node), rest...);
 }
 
-CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable, CUgraphNode node,
-                         CUgraph child);
+CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable,
+                         CUgraphNode node, CUgraph child);
 CUresult set_node_params(Next<CUgraphExec, CUgraphNode, CUgraphNodeParams*> next, CUgraphExec executable,
                          CUgraphNode node, CUgraphNodeParams* params);
 

@@ -17,8 +17,10 @@ Belongings take_belongings(CUgraph graph) noexcept {
   Belongings taken;
   if (Process* state = existing_process()) {
     guarded([&] {
-      taken.capture = state->captures.with([&](Captures& captures) { return captures.finished.extract(graph); });
-      taken.rewrites = state->rewrites.with([&](Rewrites& rewrites) { return rewrites.take_made_from(graph); });
+      taken.capture =
+          state->captures.with([&](Captures& captures) { return captures.finished.extract(graph); });
+      taken.rewrites =
+          state->rewrites.with([&](Rewrites& rewrites) { return rewrites.take_made_from(graph); });
     });
   }
   return taken;
@@ -67,7 +69,8 @@ CUresult destroy_graph(Next<CUgraph> next, CUgraph graph) {
   const CUresult status = next(graph);
   if (Process* state = existing_process(); state != nullptr && status != CUDA_SUCCESS) {
     guarded([&] {
-      state->captures.with([&](Captures& captures) { captures.finished.insert(std::move(belongings.capture)); });
+      state->captures.with(
+          [&](Captures& captures) { captures.finished.insert(std::move(belongings.capture)); });
       state->rewrites.with([&](Rewrites& rewrites) { rewrites.put(std::move(belongings.rewrites)); });
     });
   }
@@ -75,8 +78,8 @@ CUresult destroy_graph(Next<CUgraph> next, CUgraph graph) {
 }
 
 CUresult destroy_node(Next<CUgraphNode> next, CUgraphNode node) {
-  // Forgotten first, for the same reason. The driver only refuses to destroy nodes of graphs that it cannot clone,
-  // and those have no rewrite to lose.
+  // Forgotten first, for the same reason. The driver only refuses to destroy nodes of graphs that it cannot
+  // clone, and those have no rewrite to lose.
   if (Process* state = existing_process()) {
     guarded([&] {
       state->rewrites.with([&](Rewrites& rewrites) { rewrites.forget(node); });

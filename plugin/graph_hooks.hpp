@@ -1,4 +1,5 @@
-// Hooks on the life of graphs and nodes. The driver reuses handles, so what is known of one has to end with it.
+// Hooks on the life of graphs and nodes. The driver reuses handles, so what is known of one has to end with
+// it.
 #pragma once
 
 #include "plugin/next.hpp"

@@ -22,12 +22,14 @@ Graph read_nested(CUgraph handle, const CaptureRecord* capture, NodeReader& read
   }
   for (Node& node : shape.graph.nodes) {
     const auto stream = node.work.stream;
-    node.work = reader.read(shape.nodes[node.id], stream && capture != nullptr ? context_of(*capture) : nullptr);
+    node.work =
+        reader.read(shape.nodes[node.id], stream && capture != nullptr ? context_of(*capture) : nullptr);
     node.work.stream = stream;
     if (node.work.kind == NodeKind::kChildGraph) {
-      const Graph& body =
-          node.bodies.emplace_back(read_nested(driver::child_graph(shape.nodes[node.id]), nullptr, reader, depth + 1));
-      node.work.may_wait = std::ranges::any_of(body.nodes, [](const Node& inner) { return inner.work.may_wait; });
+      const Graph& body = node.bodies.emplace_back(
+          read_nested(driver::child_graph(shape.nodes[node.id]), nullptr, reader, depth + 1));
+      node.work.may_wait =
+          std::ranges::any_of(body.nodes, [](const Node& inner) { return inner.work.may_wait; });
     }
   }
   return std::move(shape.graph);

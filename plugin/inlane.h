@@ -1,5 +1,5 @@
-/* The C interface of libinlane.so. Link to the library, or look inlane_api up with dlsym(RTLD_DEFAULT, ...) to
- * use it only when it is preloaded. */
+/* The C interface of libinlane.so. Link to the library, or look inlane_api up with dlsym(RTLD_DEFAULT, ...)
+ * to use it only when it is preloaded. */
 #ifndef INLANE_H
 #define INLANE_H
 
@@ -26,8 +26,8 @@ typedef struct InlaneApi {
   uint32_t version;    /* the newest that the library has */
   const char* release; /* such as "0.1.0" */
   InlaneTotals (*totals)(void);
-  /* Labels the graphs that this thread begins to capture, or instantiates unlabelled, from now on. The text is
-   * copied. NULL or "" ends the labelling. */
+  /* Labels the graphs that this thread begins to capture, or instantiates unlabelled, from now on. The text
+   * is copied. NULL or "" ends the labelling. */
   void (*set_graph_label)(const char* label);
   /* This thread's label, valid until it sets another. */
   const char* (*graph_label)(void);

@@ -30,7 +30,8 @@ std::optional<std::string> obstacle(Process& state, CUgraph graph, cuuint64_t fl
     return "it is instantiated for launch from the device, which the lane model does not cover";
   }
   if (const char* name = unwrapped_entry()) {
-    return std::string("the program holds a form of ") + name + " that inlane cannot wrap; try a newer inlane";
+    return std::string("the program holds a form of ") + name +
+           " that inlane cannot wrap; try a newer inlane";
   }
   if (state.captures.with([&](const Captures& captures) { return captures.is_open(graph); })) {
     return "it is still being captured";
@@ -64,9 +65,9 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
 
   CaptureRecord record;
   with_capture([&](const FinishedCapture& capture) { record = capture.record; });
-  recording.before =
-      read_graph(graph, {&record, state.shared_memory.with([](const SharedMemory& memory) { return memory.ranges(); }),
-                         !settings.out.empty()});
+  recording.before = read_graph(
+      graph, {&record, state.shared_memory.with([](const SharedMemory& memory) { return memory.ranges(); }),
+              !settings.out.empty()});
   job.lanes_before = predict_lanes(recording.before).count;
   job.was_read = true;
   run_pipeline(settings.passes, recording);
@@ -89,8 +90,9 @@ void write_recording(Process& state, Recording& recording) {
   try {
     save_in(recording, state.settings.out);
   } catch (const std::system_error& error) {
-    state.log.write_once(LogLevel::kWarn, error.code().message(),
-                         std::string(error.what()) + ". The graph runs, but is not recorded. Check INLANE_OUT.");
+    state.log.write_once(
+        LogLevel::kWarn, error.code().message(),
+        std::string(error.what()) + ". The graph runs, but is not recorded. Check INLANE_OUT.");
   }
 }
 
@@ -103,11 +105,12 @@ void report(Process& state, Job& job) {
   const std::string name =
       "graph " + std::to_string(source.number) + (source.label.empty() ? "" : " \"" + source.label + "\"");
   if (recording.outcome == Outcome::kPassedThrough) {
-    state.log.write_once(LogLevel::kWarn, recording.reason, name + " is passed through untouched: " + recording.reason);
+    state.log.write_once(LogLevel::kWarn, recording.reason,
+                         name + " is passed through untouched: " + recording.reason);
   }
   state.log.write(LogLevel::kDebug, name + ": " + std::string(outcome_name(recording.outcome)) + ", lanes " +
-                                        std::to_string(job.lanes_before) + " -> " + std::to_string(lanes_after) +
-                                        " (predicted)");
+                                        std::to_string(job.lanes_before) + " -> " +
+                                        std::to_string(lanes_after) + " (predicted)");
   if (job.was_read && !state.settings.out.empty()) {
     write_recording(state, recording);
   }
@@ -144,7 +147,8 @@ CUresult instantiate_through_passes(CUgraphExec* executable, CUgraph graph, cuui
     if (status != CUDA_SUCCESS) {
       job.clone.reset();
       guarded([&] {
-        pass_through(job.recording, "instantiating the rewritten clone failed with error " + std::to_string(status));
+        pass_through(job.recording,
+                     "instantiating the rewritten clone failed with error " + std::to_string(status));
       });
     }
   }

@@ -8,7 +8,8 @@
 namespace inlane {
 
 // `attempt` makes the program's own call with the given graph, and fills in `*executable` if it succeeds. If
-// anything goes wrong with the clone, the last attempt is with `graph`, so errors name the program's own nodes.
+// anything goes wrong with the clone, the last attempt is with `graph`, so errors name the program's own
+// nodes.
 CUresult instantiate_through_passes(CUgraphExec* executable, CUgraph graph, cuuint64_t flags,
                                     const std::function<CUresult(CUgraph)>& attempt);
 

@@ -33,15 +33,16 @@ struct Entry {
 };
 
 template <class... Rest>
-CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> next, const char* name, void** address,
-                          int version, cuuint64_t flags, Rest... rest);
+CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> next, const char* name,
+                          void** address, int version, cuuint64_t flags, Rest... rest);
 
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
 // Only `#` and `##` may touch the names, which cuda.h defines as macros.
 #define ENTRY(name, suffix, version, hook) \
   ROW(id_##name##suffix, #name #suffix, #name, version, false, PFN_##name##_v##version, hook)
-#define PTSZ(name, suffix, version, hook) \
-  ROW(id_##name##suffix##_ptsz, #name #suffix "_ptsz", #name, version, true, PFN_##name##_v##version##_ptsz, hook)
+#define PTSZ(name, suffix, version, hook)                                                                    \
+  ROW(id_##name##suffix##_ptsz, #name #suffix "_ptsz", #name, version, true, PFN_##name##_v##version##_ptsz, \
+      hook)
 
 enum Id : std::uint8_t {
 #define ROW(id, ...) id,
@@ -95,32 +96,38 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
   }
 };
 
-#define ROW(id, symbol, name, version, per_thread, Type, hook)    \
-  struct Row_##id {                                               \
-    using Signature = Type;                                       \
-    static constexpr Id kId = id;                                 \
-    static constexpr const char* kSymbol = symbol;                \
-    static constexpr bool kPerThread = per_thread;                \
-    static CUresult run(auto... args) { return hook(args...); }   \
+#define ROW(id, symbol, name, version, per_thread, Type, hook)  \
+  struct Row_##id {                                             \
+    using Signature = Type;                                     \
+    static constexpr Id kId = id;                               \
+    static constexpr const char* kSymbol = symbol;              \
+    static constexpr bool kPerThread = per_thread;              \
+    static CUresult run(auto... args) { return hook(args...); } \
   };
 #include "plugin/entry_points.def"
 #undef ROW
 
 }  // namespace
 
-// An export is a jump to the wrapper of slot 0. Written in C++, it would have to repeat the parameter list. The
-// hidden second name is its address here, whichever library the exported name resolves to.
-#define ROW(id, symbol, name, version, per_thread, Type, hook)                                  \
-  extern "C" void inlane_export_##id();                                                         \
-  extern "C" [[gnu::used]] constexpr Type inlane_target_##id = &Wrapper<Row_##id>::call<0>;     \
-  asm(".pushsection .text\n"                                                                    \
-      ".globl " symbol ", inlane_export_" #id "\n"                                              \
-      ".hidden inlane_export_" #id "\n"                                                         \
-      ".type " symbol ", @function\n" symbol ":\n"                                              \
-      "inlane_export_" #id ":\n"                                                                \
-      "  endbr64\n"                                                                             \
-      "  jmp *inlane_target_" #id "(%rip)\n"                                                    \
-      ".size " symbol ", . - " symbol "\n"                                                      \
+// An export is a jump to the wrapper of slot 0. Written in C++, it would have to repeat the parameter list.
+// The hidden second name is its address here, whichever library the exported name resolves to.
+#define ROW(id, symbol, name, version, per_thread, Type, hook)                              \
+  extern "C" void inlane_export_##id();                                                     \
+  extern "C" [[gnu::used]] constexpr Type inlane_target_##id = &Wrapper<Row_##id>::call<0>; \
+  asm(".pushsection .text\n"                                                                \
+      ".globl " symbol ", inlane_export_" #id                                               \
+      "\n"                                                                                  \
+      ".hidden inlane_export_" #id                                                          \
+      "\n"                                                                                  \
+      ".type " symbol ", @function\n" symbol                                                \
+      ":\n"                                                                                 \
+      "inlane_export_" #id                                                                  \
+      ":\n"                                                                                 \
+      "  endbr64\n"                                                                         \
+      "  jmp *inlane_target_" #id                                                           \
+      "(%rip)\n"                                                                            \
+      ".size " symbol ", . - " symbol                                                       \
+      "\n"                                                                                  \
       ".popsection");
 #include "plugin/entry_points.def"
 #undef ROW
@@ -128,9 +135,10 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
 namespace {
 
 constexpr std::array<Entry, kEntryCount> kEntries = {{
-#define ROW(id, symbol, name, version, per_thread, Type, hook) \
-  {symbol, name, version, per_thread, Wrapper<Row_##id>::at,   \
-   []() -> const void* { return reinterpret_cast<const void*>(inlane_export_##id); }},
+#define ROW(id, symbol, name, version, per_thread, Type, hook)                     \
+  {symbol, name, version, per_thread, Wrapper<Row_##id>::at, []() -> const void* { \
+     return reinterpret_cast<const void*>(inlane_export_##id);                     \
+   }},
 #include "plugin/entry_points.def"
 #undef ROW
 }};
@@ -151,8 +159,8 @@ std::optional<std::size_t> entry_for(std::string_view name, int version, bool pe
 }
 
 template <class... Rest>
-CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> next, const char* name, void** address,
-                          int version, cuuint64_t flags, Rest... rest) {
+CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> next, const char* name,
+                          void** address, int version, cuuint64_t flags, Rest... rest) {
   const CUresult status = next(name, address, version, flags, rest...);
   if (status != CUDA_SUCCESS || *address == nullptr) {
     return status;
@@ -163,7 +171,8 @@ CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> ne
   }
   // A newer CUDA may have changed the signature. It has not if the known version gives the same function.
   void* known = *address;
-  if (version > kNewestKnownVersion && next(name, &known, kNewestKnownVersion, flags, Rest{}...) != CUDA_SUCCESS) {
+  if (version > kNewestKnownVersion &&
+      next(name, &known, kNewestKnownVersion, flags, Rest{}...) != CUDA_SUCCESS) {
     known = nullptr;
   }
   if (known == *address) {
@@ -190,7 +199,9 @@ std::optional<std::size_t> find_entry(const char* symbol) noexcept {
   return found - kEntries.begin();
 }
 
-bool is_own_export(std::size_t entry, const void* address) noexcept { return kEntries[entry].exported() == address; }
+bool is_own_export(std::size_t entry, const void* address) noexcept {
+  return kEntries[entry].exported() == address;
+}
 
 void* wrap(std::size_t entry, void* real) noexcept {
   if (disabled() || is_own_export(entry, real)) {

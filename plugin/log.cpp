@@ -47,9 +47,10 @@ spdlog::level::level_enum to_spdlog(LogLevel level) {
 }  // namespace
 
 std::optional<LogLevel> log_level_named(const char* name) {
-  static constexpr std::array kNames = {std::pair{"debug", LogLevel::kDebug}, std::pair{"info", LogLevel::kInfo},
-                                        std::pair{"warn", LogLevel::kWarn}, std::pair{"warning", LogLevel::kWarn},
-                                        std::pair{"off", LogLevel::kOff}};
+  static constexpr std::array kNames = {
+      std::pair{"debug", LogLevel::kDebug}, std::pair{"info", LogLevel::kInfo},
+      std::pair{"warn", LogLevel::kWarn}, std::pair{"warning", LogLevel::kWarn},
+      std::pair{"off", LogLevel::kOff}};
   for (const auto& [known, level] : kNames) {
     if (strcasecmp(name, known) == 0) {
       return level;
@@ -58,7 +59,8 @@ std::optional<LogLevel> log_level_named(const char* name) {
   return std::nullopt;
 }
 
-Log::Log(LogLevel level) : logger_(std::make_shared<spdlog::logger>("inlane", std::make_shared<StderrSink>())) {
+Log::Log(LogLevel level)
+    : logger_(std::make_shared<spdlog::logger>("inlane", std::make_shared<StderrSink>())) {
   logger_->set_level(to_spdlog(level));
 }
 

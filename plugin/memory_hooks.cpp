@@ -36,8 +36,9 @@ CUresult free_memory(Next<CUdeviceptr> next, CUdeviceptr pointer) {
   return next(pointer);
 }
 
-CUresult map_memory(Next<CUdeviceptr, size_t, size_t, Allocation, unsigned long long> next, CUdeviceptr pointer,
-                    size_t size, size_t offset, Allocation allocation, unsigned long long flags) {
+CUresult map_memory(Next<CUdeviceptr, size_t, size_t, Allocation, unsigned long long> next,
+                    CUdeviceptr pointer, size_t size, size_t offset, Allocation allocation,
+                    unsigned long long flags) {
   const CUresult status = next(pointer, size, offset, allocation, flags);
   if (status == CUDA_SUCCESS) {
     add([&](SharedMemory& memory) { memory.map(pointer, size, allocation); });

@@ -29,7 +29,8 @@ CUresult open_ipc_memory(Next<CUdeviceptr*, Rest...> next, CUdeviceptr* pointer,
 }
 
 template <class... Rest>
-CUresult export_allocation(Next<void*, Allocation, Rest...> next, void* ticket, Allocation allocation, Rest... rest) {
+CUresult export_allocation(Next<void*, Allocation, Rest...> next, void* ticket, Allocation allocation,
+                           Rest... rest) {
   const CUresult status = next(ticket, allocation, rest...);
   if (status == CUDA_SUCCESS) {
     note_shared_allocation(allocation);
@@ -47,8 +48,9 @@ CUresult create_shared_allocation(Next<Allocation*, Rest...> next, Allocation* a
 }
 
 CUresult free_memory(Next<CUdeviceptr> next, CUdeviceptr pointer);
-CUresult map_memory(Next<CUdeviceptr, size_t, size_t, Allocation, unsigned long long> next, CUdeviceptr pointer,
-                    size_t size, size_t offset, Allocation allocation, unsigned long long flags);
+CUresult map_memory(Next<CUdeviceptr, size_t, size_t, Allocation, unsigned long long> next,
+                    CUdeviceptr pointer, size_t size, size_t offset, Allocation allocation,
+                    unsigned long long flags);
 CUresult unmap_memory(Next<CUdeviceptr, size_t> next, CUdeviceptr pointer, size_t size);
 CUresult release_allocation(Next<Allocation> next, Allocation allocation);
 

@@ -22,7 +22,8 @@ void read_attributes(CUgraphNode node, bool all, Work& work) {
       work.attributes[name] = static_cast<std::int64_t>(number);
     }
   };
-  put(kDeviceUpdatable, value(CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE).deviceUpdatableKernelNode.deviceUpdatable);
+  put(kDeviceUpdatable,
+      value(CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE).deviceUpdatableKernelNode.deviceUpdatable);
   if (all) {
     const auto cluster = value(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim;
     put("cluster_x", cluster.x);
@@ -61,7 +62,9 @@ CUdeviceptr address_of(CUmemorytype type, const void* host, CUdeviceptr device) 
 }  // namespace
 
 NodeReader::NodeReader(AddressRanges shared, bool all_attributes)
-    : shared_(std::move(shared)), all_attributes_(all_attributes), several_devices_(driver::device_count() > 1) {}
+    : shared_(std::move(shared)),
+      all_attributes_(all_attributes),
+      several_devices_(driver::device_count() > 1) {}
 
 Work NodeReader::read(CUgraphNode node, CUcontext context) {
   switch (driver::type(node)) {
@@ -83,8 +86,10 @@ Work NodeReader::read(CUgraphNode node, CUcontext context) {
     case CU_GRAPH_NODE_TYPE_HOST: return {.kind = NodeKind::kHost, .fixed = true};
     case CU_GRAPH_NODE_TYPE_GRAPH: return {.kind = NodeKind::kChildGraph, .fixed = true};
     case CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL: return {.kind = NodeKind::kSemaphoreSignal, .fixed = true};
-    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT: return {.kind = NodeKind::kSemaphoreWait, .may_wait = true, .fixed = true};
-    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: return {.kind = NodeKind::kBatchMemOp, .may_wait = true, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT:
+      return {.kind = NodeKind::kSemaphoreWait, .may_wait = true, .fixed = true};
+    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
+      return {.kind = NodeKind::kBatchMemOp, .may_wait = true, .fixed = true};
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
       return {.kind = NodeKind::kAlloc, .bytes = driver::alloc_params(node).bytesize, .fixed = true};
     case CU_GRAPH_NODE_TYPE_MEM_FREE: return {.kind = NodeKind::kFree, .fixed = true};
@@ -111,11 +116,11 @@ Work NodeReader::read_kernel(CUgraphNode node) {
   return work;
 }
 
-// The driver does not reveal the contexts of a copy or a memset. They follow from the capture only if the node
-// stays within the device's own memory and pinned host memory. Updates compare a node of several rows in ways that
-// are not documented, so that stays too.
-Work NodeReader::read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint64_t rows, std::initializer_list<CUdeviceptr> ends,
-                               CUcontext context) {
+// The driver does not reveal the contexts of a copy or a memset. They follow from the capture only if the
+// node stays within the device's own memory and pinned host memory. Updates compare a node of several rows in
+// ways that are not documented, so that stays too.
+Work NodeReader::read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint64_t rows,
+                               std::initializer_list<CUdeviceptr> ends, CUcontext context) {
   Work work{.kind = kind, .bytes = row_bytes * rows, .fixed = context == nullptr || rows > 1};
   bool all_on_device = true;
   std::optional<int> device = context == nullptr ? std::nullopt : std::optional(device_of(context));

@@ -29,7 +29,8 @@ class NodeReader {
   };
 
   Work read_kernel(CUgraphNode node);
-  Work read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint64_t rows, std::initializer_list<CUdeviceptr> ends, CUcontext context);
+  Work read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint64_t rows,
+                     std::initializer_list<CUdeviceptr> ends, CUcontext context);
   bool takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params, Function& function);
   bool is_remote(CUdeviceptr address, CUcontext context);
   CUdevice device_of(CUcontext context);

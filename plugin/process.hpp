@@ -1,4 +1,5 @@
-// All that inlane knows about one process. It is created at the first hook that needs it, and anew after fork.
+// All that inlane knows about one process. It is created at the first hook that needs it, and anew after
+// fork.
 #pragma once
 
 #include <atomic>

@@ -11,14 +11,14 @@ using Nodes = std::vector<CUgraphNode>;
 
 CUgraphNode copy_kernel(CUgraph graph, CUgraphNode node) {
   const CUDA_KERNEL_NODE_PARAMS_v2 params = driver::kernel_params(node);
-  // Given a function, the driver ignores `params.ctx` and takes the current context. That would silently move a
-  // kernel out of its green context.
+  // Given a function, the driver ignores `params.ctx` and takes the current context. That would silently move
+  // a kernel out of its green context.
   const driver::ContextScope scope(params.ctx);
   CUgraphNode copy = driver::add_kernel(graph, params);
   driver::copy_attributes(copy, node);
   const auto launch = [](const CUDA_KERNEL_NODE_PARAMS_v2& p) {
-    return std::tuple(p.func, p.ctx, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY, p.blockDimZ,
-                      p.sharedMemBytes);
+    return std::tuple(p.func, p.ctx, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX, p.blockDimY,
+                      p.blockDimZ, p.sharedMemBytes);
   };
   if (launch(driver::kernel_params(copy)) != launch(params)) {
     throw driver::Error("the driver did not reproduce a node of kernel " + driver::kernel_name(params));
@@ -34,7 +34,8 @@ CUgraphNode copy_node(CUgraph graph, CUgraphNode node, CUcontext context) {
     case CU_GRAPH_NODE_TYPE_MEMSET: return driver::add_memset(graph, driver::memset_params(node), context);
     case CU_GRAPH_NODE_TYPE_EMPTY: return driver::add_empty(graph);
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT: return driver::add_event_wait(graph, driver::waited_event(node));
-    case CU_GRAPH_NODE_TYPE_EVENT_RECORD: return driver::add_event_record(graph, driver::recorded_event(node));
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+      return driver::add_event_record(graph, driver::recorded_event(node));
     default: throw driver::Error("the plan would create a node again that cannot be copied");
   }
 }
@@ -51,8 +52,8 @@ Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan) {
     copies.emplace(nodes[id], result[id]);
   }
 
-  // A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To keep
-  // their order, all from the first replaced parent on are removed, and only then added again.
+  // A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To
+  // keep their order, all from the first replaced parent on are removed, and only then added again.
   std::vector<std::pair<driver::Parent, CUgraphNode>> to_add;
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const bool kept = result[id] == nodes[id];
@@ -76,9 +77,9 @@ Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan) {
     driver::add_edge(graph, parent, child);
   }
 
-  const bool as_planned =
-      std::ranges::equal(driver::nodes(graph), plan.order, {}, {}, [&](NodeIndex id) { return result[id]; }) &&
-      std::ranges::equal(result, parents, {}, driver::parents);
+  const bool as_planned = std::ranges::equal(driver::nodes(graph), plan.order, {}, {},
+                                             [&](NodeIndex id) { return result[id]; }) &&
+                          std::ranges::equal(result, parents, {}, driver::parents);
   if (!as_planned) {
     throw driver::Error("the driver's clone differs from the planned graph");
   }
@@ -91,7 +92,8 @@ void apply(CUgraph graph, CUgraph clone, const Plan& plan, CUgraphNode owner, Re
     throw driver::Error("the graph does not have the shape that was planned for");
   }
   Nodes cloned(own.size());
-  std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) { return driver::find_in_clone(node, clone); });
+  std::ranges::transform(own, cloned.begin(),
+                         [&](CUgraphNode node) { return driver::find_in_clone(node, clone); });
   if (plan.kept < own.size()) {
     cloned = reorder(clone, cloned, plan);
   }
@@ -106,7 +108,8 @@ void apply(CUgraph graph, CUgraph clone, const Plan& plan, CUgraphNode owner, Re
 
 }  // namespace
 
-Plan::Plan(const Graph& after, CUcontext capture_context) : kept(count_kept(after)), context(capture_context) {
+Plan::Plan(const Graph& after, CUcontext capture_context)
+    : kept(count_kept(after)), context(capture_context) {
   for (const Node& node : after.nodes) {
     order.push_back(node.id);
     for (const Graph& body : node.bodies) {

@@ -12,8 +12,8 @@ namespace inlane {
 
 // A rewrite without the graph's contents, so that it also fits another graph of the same shape.
 struct Plan {
-  Order order;           // the program's nodes, in their new creation order
-  std::size_t kept = 0;  // those after the first `kept` are created again
+  Order order;                  // the program's nodes, in their new creation order
+  std::size_t kept = 0;         // those after the first `kept` are created again
   CUcontext context = nullptr;  // for copies and memsets
   std::map<NodeIndex, std::shared_ptr<const Plan>> bodies;  // for every child-graph node
 

@@ -1,7 +1,7 @@
 // The executables that were instantiated from a private clone.
 //
-// A plan ends with its executable. The clone ends sooner if the program destroys its own graph: it then has no node
-// left to name, and the clone would go on holding user objects that an update has released.
+// A plan ends with its executable. The clone ends sooner if the program destroys its own graph: it then has
+// no node left to name, and the clone would go on holding user objects that an update has released.
 #pragma once
 
 #include <optional>

@@ -31,7 +31,8 @@ bool is_on(const char* name) {
 
 bool Settings::skips(const std::string& label, std::uint32_t number) const {
   return std::ranges::any_of(skip, [&](const std::string& pattern) {
-    return pattern == label || pattern == std::to_string(number) || fnmatch(pattern.c_str(), label.c_str(), 0) == 0;
+    return pattern == label || pattern == std::to_string(number) ||
+           fnmatch(pattern.c_str(), label.c_str(), 0) == 0;
   });
 }
 

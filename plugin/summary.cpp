@@ -44,8 +44,8 @@ std::string Summary::take_line() {
   has_news_ = false;
   return to_string(totals_.seen) + (totals_.seen == 1 ? " graph" : " graphs") + " seen, " +
          to_string(totals_.rewritten) + " rewritten, " + to_string(totals_.passed_through) +
-         " passed through; lanes " + to_string(totals_.lanes_before) + " -> " + to_string(totals_.lanes_after) +
-         " (predicted), pid " + to_string(getpid());
+         " passed through; lanes " + to_string(totals_.lanes_before) + " -> " +
+         to_string(totals_.lanes_after) + " (predicted), pid " + to_string(getpid());
 }
 
 }  // namespace inlane

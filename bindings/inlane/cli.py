@@ -50,7 +50,12 @@ def main() -> None:
 
 @main.command(context_settings={"allow_interspersed_args": False})
 @click.option(
-    "--out", type=_PATH, metavar="DIR", envvar="INLANE_OUT", show_envvar=True, help="Record every graph in DIR."
+    "--out",
+    type=_PATH,
+    metavar="DIR",
+    envvar="INLANE_OUT",
+    show_envvar=True,
+    help="Record every graph in DIR.",
 )
 @_passes_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)

@@ -1,5 +1,5 @@
-// A Driver API program that records its side work early. It runs with or without inlane, and uses the C interface
-// to name its graph if the library is there.
+// A Driver API program that records its side work early. It runs with or without inlane, and uses the C
+// interface to name its graph if the library is there.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <inlane.h>

@@ -1,6 +1,6 @@
 """Early side work, the hand fix and inlane side by side in one process. Needs a GPU and PyTorch.
 
-    INLANE_SKIP='plain*' inlane run -- python tests/benchmarks/replay.py
+INLANE_SKIP='plain*' inlane run -- python tests/benchmarks/replay.py
 """
 
 import ctypes

@@ -47,7 +47,17 @@ def test_show_describes_the_result_of_a_rewrite(tmp_path):
     assert "lanes_before" not in shown(DEMO)
     assert "130 -> 3" in inlane("optimize", DEMO, "-o", tmp_path / "out.json")
     graph = shown(tmp_path / "out.json")
-    keys = ["nodes", "edges", "forks", "joins", "capture_streams", "width", "lanes_before", "lanes", "findings"]
+    keys = [
+        "nodes",
+        "edges",
+        "forks",
+        "joins",
+        "capture_streams",
+        "width",
+        "lanes_before",
+        "lanes",
+        "findings",
+    ]
     assert [graph[key] for key in keys] == [817, 1072, 129, 129, 3, 3, 130, 3, []]
     assert sorted(map(graph["lane_of"].count, range(3))) == [86, 172, 559]
 

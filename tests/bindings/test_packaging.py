@@ -38,8 +38,14 @@ def test_a_cpp_program_links_to_the_installed_library(clone, tmp_path):
     if not shutil.which("nvcc"):
         pytest.skip("the example needs the CUDA toolkit")
     prefix = tmp_path / "prefix"
-    for source, build in [(clone, tmp_path / "inlane"), (clone / "examples" / "fork_join", tmp_path / "example")]:
-        options = [f"-DCMAKE_INSTALL_PREFIX={prefix}", f"-DCUDA_cuda_driver_LIBRARY={BUILT}/standin/libcuda.so.1"]
+    for source, build in [
+        (clone, tmp_path / "inlane"),
+        (clone / "examples" / "fork_join", tmp_path / "example"),
+    ]:
+        options = [
+            f"-DCMAKE_INSTALL_PREFIX={prefix}",
+            f"-DCUDA_cuda_driver_LIBRARY={BUILT}/standin/libcuda.so.1",
+        ]
         run(["cmake", "-S", source, "-B", build, "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug", *options])
         run(["cmake", "--build", build])
         run(["cmake", "--install", build])

@@ -11,7 +11,9 @@ from support.processes import BUILT, DRIVERS, INLANE, has_gpu, run, summaries
 
 
 def test_run_records_and_show_reads_the_folder(tmp_path):
-    result = run([*INLANE, "run", "--out", "my runs", "--", "sh", "-c", f"cd /; '{BUILT}/fork_join'"], cwd=tmp_path)
+    result = run(
+        [*INLANE, "run", "--out", "my runs", "--", "sh", "-c", f"cd /; '{BUILT}/fork_join'"], cwd=tmp_path
+    )
     assert summaries(result) == [(1, 1, 0, 21, 2)]
     [graph] = json.loads(run([*INLANE, "show", tmp_path / "my runs", "--json"]).stdout)["graphs"]
     assert (graph["label"], graph["lanes_before"], graph["lanes"], graph["forks"]) == ("fork_join", 21, 2, 20)
@@ -22,7 +24,9 @@ def test_the_option_outranks_the_variable():
     assert summaries(run(command, INLANE_PASSES="join-adjacent")) == [(1, 0, 0, 21, 21)]
 
 
-@pytest.mark.parametrize(("script", "status"), [("exit 7", 7), ("kill $$", -signal.SIGTERM), ("kill -PIPE $$", -signal.SIGPIPE)])
+@pytest.mark.parametrize(
+    ("script", "status"), [("exit 7", 7), ("kill $$", -signal.SIGTERM), ("kill -PIPE $$", -signal.SIGPIPE)]
+)
 def test_the_commands_status_and_signals_are_kept(script, status):
     assert run([*INLANE, "run", "--", "sh", "-c", script], status=status).stderr == ""
 
@@ -81,7 +85,9 @@ def test_the_live_demo(driver):
     assert "The outputs are identical" in output
 
 
-@pytest.mark.parametrize("driver", ["standin", pytest.param("real", marks=pytest.mark.skipif(has_gpu(), reason="has a GPU"))])
+@pytest.mark.parametrize(
+    "driver", ["standin", pytest.param("real", marks=pytest.mark.skipif(has_gpu(), reason="has a GPU"))]
+)
 def test_the_demo_without_a_gpu_says_so(driver):
     output = run([*INLANE, "demo"], driver=driver, STANDIN_DEVICES=0).stdout
     assert "No GPU can be used here" in output

@@ -19,7 +19,8 @@ std::size_t width_by_brute_force(const Graph& graph) {
   for (unsigned subset = 0; subset < 1U << size; ++subset) {
     bool unordered = true;
     for (std::size_t pair = 0; pair < size * size && unordered; ++pair) {
-      unordered = (subset >> (pair / size) & subset >> (pair % size) & 1U) == 0 || !reaches[pair / size][pair % size];
+      unordered =
+          (subset >> (pair / size) & subset >> (pair % size) & 1U) == 0 || !reaches[pair / size][pair % size];
     }
     most = std::max(most, unordered ? std::popcount(subset) : 0);
   }
@@ -57,7 +58,7 @@ TEST(Flatten, PutsAChildGraphInThePlaceOfItsNode) {
   Graph graph = graph_of({{}, {0}, {1}});
   graph.nodes[1].bodies.push_back(nested(graph_of({{}, {}})));
   const FlatGraph flat = flatten(graph);
-  EXPECT_THAT(flat.first, ElementsAre(0, 1, 3));
+  EXPECT_THAT(flat.first, ElementsAre(0, 1, 3, 4));
   EXPECT_EQ(flat.dag.children(0).size(), 2);
   EXPECT_EQ(flat.dag.parents(3).size(), 2);
   EXPECT_EQ(flatten(nested(Graph{})).dag.size(), 1);

@@ -43,7 +43,8 @@ TEST(SharedMemory, AReusedHandleInheritsNothing) {
 }
 
 TEST(Collectives, AreKnownByTheirSymbols) {
-  EXPECT_TRUE(is_collective("_Z39ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE"));
+  EXPECT_TRUE(
+      is_collective("_Z39ncclDevKernel_AllReduce_Sum_f32_RING_LL24ncclDevKernelArgsStorageILm4096EE"));
   EXPECT_TRUE(is_collective("_ZN6sglang26cross_device_reduce_1stageI6__halfLi8EEEvPNS_8RankDataE"));
   EXPECT_TRUE(is_collective("_ZN7deep_ep12internode_ll8dispatchILb1ELb0ELi7168EEEvPv"));
   EXPECT_FALSE(is_collective("_ZN2at6native13reduce_kernelILi512ELi1EEEvT1_"));

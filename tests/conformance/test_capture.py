@@ -5,7 +5,7 @@ from ctypes import byref, c_uint64
 import pytest
 
 from support import cuda
-from support.program import Program, layered
+from support.program import Program
 
 
 def end_status(cu, stream):

@@ -18,7 +18,10 @@ def with_side_work(cu, make_side_work):
 
 
 @pytest.mark.parametrize("index", [0, 1], ids=["main node", "side node"])
-@pytest.mark.parametrize("symbol", ["cuGraphExecKernelNodeSetParams", "cuGraphExecKernelNodeSetParams_v2", "cuGraphExecNodeSetParams"])
+@pytest.mark.parametrize(
+    "symbol",
+    ["cuGraphExecKernelNodeSetParams", "cuGraphExecKernelNodeSetParams_v2", "cuGraphExecNodeSetParams"],
+)
 def test_kernel_params(any_cu, watch, symbol, index):
     program = layered(any_cu)
     executable, step = any_cu.instantiate(program.graph), program.steps[index]
@@ -31,7 +34,9 @@ def test_kernel_params(any_cu, watch, symbol, index):
 
 
 def test_memset_params(any_cu, watch):
-    program = with_side_work(any_cu, lambda program: lambda stream: (program.kernel(stream), program.memset(stream)))
+    program = with_side_work(
+        any_cu, lambda program: lambda stream: (program.kernel(stream), program.memset(stream))
+    )
     executable, step = any_cu.instantiate(program.graph), program.steps[2]
     step.salt = 999
     any_cu.cuGraphExecMemsetNodeSetParams(executable, step.node, program.memset_params(step), any_cu.context)
@@ -65,7 +70,9 @@ def test_host_params(any_cu, watch):
         program.layers(2)
         any_cu.cuLaunchHostFunc(program.streams[0], callback, 1)
     executable = any_cu.instantiate(program.graph)
-    any_cu.cuGraphExecHostNodeSetParams(executable, any_cu.nodes(program.graph)[-1], cuda.HostParams(callback, 2))
+    any_cu.cuGraphExecHostNodeSetParams(
+        executable, any_cu.nodes(program.graph)[-1], cuda.HostParams(callback, 2)
+    )
     program.check(executable)
     assert calls == [2]
     watch.expect(rewritten=1)

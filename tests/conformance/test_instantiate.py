@@ -89,7 +89,9 @@ def test_edits_made_after_the_capture(cu, watch):
     parents = [node for node, _ in cu.parents(last.node)]
     cu.cuGraphDestroyNode(last.node)
     last.salt = 888
-    last.node = cu.add_node(program.graph, cuda.NodeParams(cuda.KERNEL, kernel=program.kernel_params(last)), parents)
+    last.node = cu.add_node(
+        program.graph, cuda.NodeParams(cuda.KERNEL, kernel=program.kernel_params(last)), parents
+    )
     added = program.step("kernel", 0)
     cu.add_node(program.graph, cuda.NodeParams(cuda.KERNEL, kernel=program.kernel_params(added)), [last.node])
     executable, lanes = cu.counting_lanes(lambda: cu.instantiate(program.graph))
@@ -125,7 +127,9 @@ def with_allocation_nodes(cu):
 def with_a_conditional_node(cu):
     program = layered(cu)
     handle = cu.new("cuGraphConditionalHandleCreate", program.graph, cu.context, 0, 1)
-    params = cuda.NodeParams(cuda.CONDITIONAL, conditional=cuda.ConditionalParams(handle, 0, 1, None, cu.context))
+    params = cuda.NodeParams(
+        cuda.CONDITIONAL, conditional=cuda.ConditionalParams(handle, 0, 1, None, cu.context)
+    )
     cu.add_node(program.graph, params, [program.steps[-1].node])
     return program
 
@@ -136,7 +140,9 @@ def with_a_device_updatable_node(cu):
     return program
 
 
-@pytest.mark.parametrize("make", [with_allocation_nodes, with_a_conditional_node, with_a_device_updatable_node])
+@pytest.mark.parametrize(
+    "make", [with_allocation_nodes, with_a_conditional_node, with_a_device_updatable_node]
+)
 def test_graphs_that_cannot_be_cloned_pass_through(cu, watch, make):
     program = make(cu)
     assert cu.status("cuGraphClone", byref(c_uint64()), program.graph) == 801

@@ -25,7 +25,14 @@ def test_streams_forks_and_joins(any_cu, last_recording):
     assert column(recording, "stream") == [step.stream for step in program.steps]
     assert column(recording, "kind") == [step.kind for step in program.steps]
     waits = recording["before"]["waits"]
-    assert [(wait["stream"], wait["source"]) for wait in waits] == [(1, 0), (0, 1), (1, 0), (2, 0), (0, 2), (0, 1)] * 2
+    assert [(wait["stream"], wait["source"]) for wait in waits] == [
+        (1, 0),
+        (0, 1),
+        (1, 0),
+        (2, 0),
+        (0, 2),
+        (0, 1),
+    ] * 2
     assert [wait["nodes"] for wait in waits[:2]] == [[0], [2]]
 
 
@@ -35,12 +42,16 @@ def test_streams_of_random_captures(cu, last_recording):
         with program.capturing():
             program.at_random(random.Random(seed), 40, 6)
         cu.instantiate(program.graph)
-        pairs = set(zip(column(last_recording(), "stream"), (step.stream for step in program.steps), strict=True))
+        pairs = set(
+            zip(column(last_recording(), "stream"), (step.stream for step in program.steps), strict=True)
+        )
         assert len(pairs) == len(dict(pairs)) == len({actual for _, actual in pairs})
         assert None not in dict(pairs)
 
 
-@pytest.mark.parametrize("symbol", ["cuStreamUpdateCaptureDependencies", "cuStreamUpdateCaptureDependencies_v2"])
+@pytest.mark.parametrize(
+    "symbol", ["cuStreamUpdateCaptureDependencies", "cuStreamUpdateCaptureDependencies_v2"]
+)
 def test_dependencies_set_by_hand(any_cu, last_recording, symbol):
     program = Program(any_cu)
     with program.capturing():

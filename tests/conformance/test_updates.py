@@ -50,7 +50,11 @@ def test_a_refused_update_names_the_programs_node_and_changes_nothing(cu, watch,
     with second.capturing():
         second.layers(4, side_work=lambda stream: next(kinds)(stream))
     result = cuda.UpdateResult()
-    symbol, *outputs = ["cuGraphExecUpdate", byref(result, 8), byref(result)] if old_form else ["cuGraphExecUpdate_v2", result]
+    symbol, *outputs = (
+        ["cuGraphExecUpdate", byref(result, 8), byref(result)]
+        if old_form
+        else ["cuGraphExecUpdate_v2", result]
+    )
     assert cu.status(symbol, executable, second.graph, *outputs) == UPDATE_FAILURE
     assert (result.result, result.error_node) == (3, second.steps[1].node)
     assert update(cu, executable, layered(cu, 5).graph) == UPDATE_FAILURE
@@ -77,7 +81,9 @@ def test_update_of_a_graph_with_several_sinks(cu, watch):
     watch.expect(rewritten=1)
 
 
-@pytest.mark.parametrize("attributes", [{cuda.COOPERATIVE: 1}, {cuda.PRIORITY: -1}], ids=["cooperative", "priority"])
+@pytest.mark.parametrize(
+    "attributes", [{cuda.COOPERATIVE: 1}, {cuda.PRIORITY: -1}], ids=["cooperative", "priority"]
+)
 def test_attributes_are_kept(cu, watch, attributes):
     program = Program(cu)
     with program.capturing():

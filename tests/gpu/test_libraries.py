@@ -20,12 +20,14 @@ def require(package):
 def test_pytorch_layers_go_from_130_streams_to_3():
     require("torch")
     command = [sys.executable, ROOT / "examples" / "pytorch_layers.py"]
-    plain, fixed = (json.loads(run([*prefix, *command], driver="real").stdout) for prefix in ([], [*INLANE, "run", "--"]))
+    plain, fixed = (
+        json.loads(run([*prefix, *command], driver="real").stdout) for prefix in ([], [*INLANE, "run", "--"])
+    )
     print(plain, fixed)
     assert (plain["streams"], fixed["streams"]) == (130, 3)
     assert fixed["finite"]
     assert (fixed["output"], fixed["kernels"]) == (plain["output"], plain["kernels"])
-    assert fixed["side_overlap"] > 0.5
+    assert fixed["side_overlap"] > 0.8 * plain["side_overlap"] > 0
 
 
 @pytest.mark.parametrize(

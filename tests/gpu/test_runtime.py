@@ -36,11 +36,16 @@ def test_same_results_with_and_without_inlane(build, tmp_path):
         if not shutil.which("nvcc"):
             pytest.skip("needs nvcc")
         program, source = tmp_path / "runtime", TESTS / "gpu" / "programs" / "runtime.cu"
-        run(["nvcc", "-std=c++17", "-arch=sm_90", *BUILDS[build], source, "-o", program, "-lcuda"], driver="real")
+        run(
+            ["nvcc", "-std=c++17", "-arch=sm_90", *BUILDS[build], source, "-o", program, "-lcuda"],
+            driver="real",
+        )
     for connections in (8, 1):
         for preload in (False, True):
             result = run([program], driver="real", preload=preload, CUDA_DEVICE_MAX_CONNECTIONS=connections)
-            assert {name: int(value) for name, value in map(str.split, result.stdout.splitlines())} == EXPECTED
+            assert {
+                name: int(value) for name, value in map(str.split, result.stdout.splitlines())
+            } == EXPECTED
         assert summaries(result)[-1][:3] == (8, 6, 2)
         assert "allocation nodes" in result.stderr
         assert "conditional node" in result.stderr

@@ -18,7 +18,8 @@ Recording run_on(Graph graph, std::span<const Pass> passes = registry()) {
 
 TEST(ParsePipeline, NamesAdjustmentsAndNone) {
   for (const char* list : {"", "join-adjacent", " +join-adjacent , ", "-join-adjacent,+join-adjacent"}) {
-    EXPECT_THAT(parse_pipeline(list), ::testing::Contains(::testing::Field(&Pass::name, "join-adjacent"))) << list;
+    EXPECT_THAT(parse_pipeline(list), ::testing::Contains(::testing::Field(&Pass::name, "join-adjacent")))
+        << list;
   }
   EXPECT_THAT(parse_pipeline("-join-adjacent"),
               ::testing::Not(::testing::Contains(::testing::Field(&Pass::name, "join-adjacent"))));
@@ -27,7 +28,8 @@ TEST(ParsePipeline, NamesAdjustmentsAndNone) {
 
 TEST(ParsePipeline, NamesWhatItDoesNotKnow) {
   for (const char* list : {"join_adjacent", "+", "none,join-adjacent"}) {
-    EXPECT_THAT([&] { parse_pipeline(list); }, ::testing::ThrowsMessage<InputError>(HasSubstr("choose from join-adjacent")));
+    EXPECT_THAT([&] { parse_pipeline(list); },
+                ::testing::ThrowsMessage<InputError>(HasSubstr("choose from join-adjacent")));
   }
 }
 
@@ -54,7 +56,8 @@ TEST(Pipeline, AWrongPassAlsoUndoesTheOnesBeforeIt) {
     result->nodes.pop_back();
     return result;
   };
-  const Recording recording = run_on(layered(2, true), std::array{registry()[0], Pass{"drop-node", false, drop_node}});
+  const Recording recording =
+      run_on(layered(2, true), std::array{registry()[0], Pass{"drop-node", false, drop_node}});
   EXPECT_EQ(recording.outcome, Outcome::kPassedThrough);
   EXPECT_EQ(recording.after, std::nullopt);
   EXPECT_THAT(recording.reason, HasSubstr("the verifier stopped pass drop-node"));

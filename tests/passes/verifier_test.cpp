@@ -21,7 +21,8 @@ class VerifierTest : public ::testing::Test {
   }
 
   void expect_refusal(const char* words) {
-    EXPECT_THAT([&] { verify(before_, after_); }, ::testing::ThrowsMessage<VerifierError>(::testing::HasSubstr(words)));
+    EXPECT_THAT([&] { verify(before_, after_); },
+                ::testing::ThrowsMessage<VerifierError>(::testing::HasSubstr(words)));
   }
 
   Graph before_ = layered(3, true);

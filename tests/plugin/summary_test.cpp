@@ -17,8 +17,9 @@ TEST(Summary, WaitsUntilCapturesGiveWayToReplays) {
     summary.add(outcome, 10, outcome == Outcome::kRewritten ? 2 : 10, kStart);
     EXPECT_EQ(summary.on_launch(kStart), std::nullopt);
   }
-  EXPECT_THAT(summary.on_launch(kStart),
-              Optional(StartsWith("3 graphs seen, 1 rewritten, 1 passed through; lanes 30 -> 22 (predicted)")));
+  EXPECT_THAT(
+      summary.on_launch(kStart),
+      Optional(StartsWith("3 graphs seen, 1 rewritten, 1 passed through; lanes 30 -> 22 (predicted)")));
   EXPECT_FALSE(summary.has_news());
   EXPECT_EQ(summary.on_exit(), std::nullopt);
 }

@@ -22,11 +22,16 @@ for _ in range(2):
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("drop-join", "the verifier stopped pass drop-join: node 4 has different parents"), ("give-up", "it gave up")],
+    [
+        ("drop-join", "the verifier stopped pass drop-join: node 4 has different parents"),
+        ("give-up", "it gave up"),
+    ],
 )
 def test_a_wrong_pass_is_stopped_and_leaves_a_reproducer(driver, name, reason, tmp_path):
     wrong = [BUILT / "libinlane_wrong.so"]
-    result = run_python(OWN_GRAPH_TWICE, driver=driver, preload=wrong, INLANE_PASSES=name, INLANE_OUT=tmp_path)
+    result = run_python(
+        OWN_GRAPH_TWICE, driver=driver, preload=wrong, INLANE_PASSES=name, INLANE_OUT=tmp_path
+    )
     assert result.stderr.count(reason) == 1
     assert summaries(result) == [(2, 0, 2, 26, 26)]
     recording = json.loads(min(tmp_path.iterdir()).read_text())
@@ -94,5 +99,7 @@ def test_a_closed_stderr_does_not_kill_the_program():
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer) as stderr:
-        result = subprocess.run([BUILT / "fork_join"], env=environment(preload=True), stderr=stderr, stdout=sys.stdout)
+        result = subprocess.run(
+            [BUILT / "fork_join"], env=environment(preload=True), stderr=stderr, stdout=sys.stdout
+        )
     assert result.returncode == 0

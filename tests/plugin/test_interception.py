@@ -20,7 +20,9 @@ def test_it_needs_only_the_c_library():
 
 
 def test_it_exports_only_its_hooks_and_its_c_interface():
-    table = re.findall(r"^(ENTRY|PTSZ )\((\w+), (\w*),", (ROOT / "plugin" / "entry_points.def").read_text(), re.M)
+    table = re.findall(
+        r"^(ENTRY|PTSZ )\((\w+), (\w*),", (ROOT / "plugin" / "entry_points.def").read_text(), re.M
+    )
     hooks = {name + suffix + ("_ptsz" if form == "PTSZ " else "") for form, name, suffix in table}
     exported = {line.split()[-1] for line in run(["nm", "-D", "--defined-only", LIBRARY]).stdout.splitlines()}
     assert exported == hooks | {"dlsym", "inlane_api"}
@@ -34,7 +36,9 @@ print(found, os.listdir("/proc/self/task") == [str(os.getpid())], os.listdir("/p
 print("libcuda" in open("/proc/self/maps").read())
 """
     options = {"INLANE_OUT": tmp_path / "out", "INLANE_PASSES": "nonsense", "INLANE_LOG": "debug"}
-    plain, preloaded = (run([sys.executable, "-c", code], preload=preload, **options) for preload in (False, True))
+    plain, preloaded = (
+        run([sys.executable, "-c", code], preload=preload, **options) for preload in (False, True)
+    )
     assert plain.stdout.startswith("[False, False, True, True] True")
     assert (preloaded.stdout, preloaded.stderr) == (plain.stdout, "")
     assert not any(tmp_path.iterdir())
@@ -42,7 +46,9 @@ print("libcuda" in open("/proc/self/maps").read())
 
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_a_program_linked_to_the_driver(driver):
-    plain, preloaded = (run([BUILT / "fork_join"], driver=driver, preload=preload) for preload in (False, True))
+    plain, preloaded = (
+        run([BUILT / "fork_join"], driver=driver, preload=preload) for preload in (False, True)
+    )
     assert plain.stdout == "result: 40 20 20\n"
     assert preloaded.stdout == plain.stdout + "predicted lanes: 21 -> 2\n"
 
@@ -56,7 +62,9 @@ def test_beside_a_preload_that_uses_rtld_next(driver, order):
     assert result.stderr.count("next_preload: cuMemAlloc_v2") == 1
     assert result.stderr.count("next_preload: cuGraphInstantiateWithFlags") == 1
 
-    result = run_python(f"import os; assert os.getppid() > 0; cu = Cuda('cuda13'); {REWRITE}", driver=driver, preload=preloads)
+    result = run_python(
+        f"import os; assert os.getppid() > 0; cu = Cuda('cuda13'); {REWRITE}", driver=driver, preload=preloads
+    )
     assert "next_preload: getppid" in result.stderr
     assert summaries(result) == ONE_REWRITE
 
@@ -98,7 +106,9 @@ assert os.wait()[1] == 0
 
 
 def test_a_newer_cuda_with_the_same_signatures_is_served():
-    result = run_python(f"cu = Cuda('cuda13'); cu._version = 14000; {REWRITE}", preload=True, STANDIN_VERSION=14000)
+    result = run_python(
+        f"cu = Cuda('cuda13'); cu._version = 14000; {REWRITE}", preload=True, STANDIN_VERSION=14000
+    )
     assert summaries(result) == ONE_REWRITE
 
 

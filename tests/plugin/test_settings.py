@@ -75,7 +75,9 @@ with p.capturing():
         p.kernel(0)
 p.check(cu.instantiate(p.graph))
 """
-    assert summaries(run_python(code, preload=True, STANDIN_FAIL="cuGraphKernelNodeGetParams_v2:1")) == [(1, 0, 0, 1, 1)]
+    assert summaries(run_python(code, preload=True, STANDIN_FAIL="cuGraphKernelNodeGetParams_v2:1")) == [
+        (1, 0, 0, 1, 1)
+    ]
 
 
 def test_every_rank_and_run_gets_the_same_rewrite_whatever_is_logged(tmp_path):
@@ -88,10 +90,13 @@ for seed in range(30):
     print(cu.counting_lanes(lambda: cu.instantiate(p.graph))[1])
 """
     quiet = run_python(code, preload=True, INLANE_LOG="off")
-    ranks = [run_python(code, preload=True, INLANE_OUT=tmp_path, INLANE_LOG="debug", RANK=rank) for rank in (0, 1)]
+    ranks = [
+        run_python(code, preload=True, INLANE_OUT=tmp_path, INLANE_LOG="debug", RANK=rank) for rank in (0, 1)
+    ]
     assert [rank.stdout for rank in ranks] == [quiet.stdout] * 2
     first, second = (
-        [file.read_text().partition('"passes"')[2] for file in sorted(tmp_path.glob(f"rank{rank}-*"))] for rank in (0, 1)
+        [file.read_text().partition('"passes"')[2] for file in sorted(tmp_path.glob(f"rank{rank}-*"))]
+        for rank in (0, 1)
     )
     assert len(first) == 30
     assert first == second

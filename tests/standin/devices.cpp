@@ -47,7 +47,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   });
 }
 
-extern "C" [[gnu::visibility("default")]] CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
+extern "C" [[gnu::visibility("default")]] CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/,
+                                                                  CUdevice device) {
   return api([&] { *context = t_contexts.emplace_back(new_context(device)); });
 }
 
@@ -99,7 +100,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   return api([&] {
-    require(live(module).text.find(std::string(".entry ") + name + "(") != std::string::npos, CUDA_ERROR_NOT_FOUND);
+    require(live(module).text.find(std::string(".entry ") + name + "(") != std::string::npos,
+            CUDA_ERROR_NOT_FOUND);
     *function = &module->functions.try_emplace(name, CUfunc_st{name}).first->second;
   });
 }

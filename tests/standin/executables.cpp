@@ -48,8 +48,8 @@ std::vector<std::size_t> schedule(const CUgraph_st& graph, const Children& child
   return order;
 }
 
-// A node without a lane opens one, which then follows the earliest-created child that has none. That is right for
-// layered graphs, and deliberately shares nothing with inlane's own model.
+// A node without a lane opens one, which then follows the earliest-created child that has none. That is right
+// for layered graphs, and deliberately shares nothing with inlane's own model.
 std::size_t count_lanes(const CUgraph_st& graph) {
   const Children children = children_of(graph);
   std::vector<bool> placed(graph.nodes.size());
@@ -61,7 +61,8 @@ std::size_t count_lanes(const CUgraph_st& graph) {
     lanes += placed[first] ? 0U : 1U;
     for (std::size_t node = first; !placed[node];) {
       placed[node] = true;
-      const auto next = std::ranges::find_if(children[node], [&](std::size_t child) { return !placed[child]; });
+      const auto next =
+          std::ranges::find_if(children[node], [&](std::size_t child) { return !placed[child]; });
       node = next == children[node].end() ? node : *next;
     }
   }
@@ -103,7 +104,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* result, CUgraph graph, unsigne
   return api([&] { instantiate(result, graph, flags); });
 }
 
-CUresult cuGraphInstantiate_v2(CUgraphExec* result, CUgraph graph, CUgraphNode* /*error*/, char* /*log*/, size_t /*size*/) {
+CUresult cuGraphInstantiate_v2(CUgraphExec* result, CUgraph graph, CUgraphNode* /*error*/, char* /*log*/,
+                               size_t /*size*/) {
   return api([&] { instantiate(result, graph, cuuint64_t{0}); });
 }
 
@@ -111,10 +113,12 @@ CUresult cuGraphInstantiate(CUgraphExec* result, CUgraph graph, CUgraphNode* err
   return cuGraphInstantiate_v2(result, graph, error, log, size);
 }
 
-STANDIN_WITH_PTSZ(cuGraphInstantiateWithParams, (CUgraphExec* result, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params),
+STANDIN_WITH_PTSZ(cuGraphInstantiateWithParams,
+                  (CUgraphExec * result, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params),
                   instantiate(result, graph, params))
 
-STANDIN_WITH_PTSZ(cuGraphLaunch, (CUgraphExec executable, CUstream), run(*executable, *live(executable).graph))
+STANDIN_WITH_PTSZ(cuGraphLaunch, (CUgraphExec executable, CUstream),
+                  run(*executable, *live(executable).graph))
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return api([&] {

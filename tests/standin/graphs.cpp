@@ -23,7 +23,8 @@ void free_node(CUgraphNode node) {
 void require_editable(const CUgraph_st& graph) {
   for (CUgraphNode node : graph.nodes) {
     const CUgraphNodeType type = node->work.params.type;
-    require(type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE, CUDA_ERROR_NOT_SUPPORTED);
+    require(type != CU_GRAPH_NODE_TYPE_MEM_ALLOC && type != CU_GRAPH_NODE_TYPE_MEM_FREE,
+            CUDA_ERROR_NOT_SUPPORTED);
   }
 }
 
@@ -149,7 +150,8 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
   });
 }
 
-CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode* nodes, CUgraphEdgeData* data, size_t* count) {
+CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode* nodes, CUgraphEdgeData* data,
+                                       size_t* count) {
   return api([&] {
     const Parents& parents = live(node).parents;
     *count = nodes == nullptr ? parents.size() : std::min(*count, parents.size());
@@ -165,7 +167,8 @@ CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const
   return api([&] {
     for (Parent parent : parents_from(from, data, count)) {
       parent.data = data == nullptr ? CUgraphEdgeData{} : data[0];  // as driver 580 does
-      require(parent.node->graph == graph && find_edge(parent.node, *to, parent.data) == (*to)->parents.end());
+      require(parent.node->graph == graph &&
+              find_edge(parent.node, *to, parent.data) == (*to)->parents.end());
       (*to++)->parents.push_back(parent);
     }
   });
@@ -199,7 +202,8 @@ CUresult cuGraphDestroyNode(CUgraphNode node) {
   });
 }
 
-CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destroy, unsigned count, unsigned /*flags*/) {
+CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destroy, unsigned count,
+                            unsigned /*flags*/) {
   return api([&] {
     require(count == 1, CUDA_ERROR_NOT_SUPPORTED);
     *object = pool<CUuserObject_st>().create();
@@ -217,4 +221,6 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned /*
 }
 
 // Lets a test see leaks.
-extern "C" [[gnu::visibility("default")]] std::size_t standin_live_graphs() { return pool<CUgraph_st>().live().size(); }
+extern "C" [[gnu::visibility("default")]] std::size_t standin_live_graphs() {
+  return pool<CUgraph_st>().live().size();
+}

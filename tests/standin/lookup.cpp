@@ -36,21 +36,19 @@ int driver_version() { return setting("STANDIN_VERSION", 13000); }
 
 void* own_symbol(const std::string& name) {
   // The real driver does not look itself up, so a preloaded dlsym must not see this.
-  static const auto kDlsym = reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+  static const auto kDlsym =
+      reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
   static void* const kSelf = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   return kDlsym(kSelf, name.c_str());
 }
 
 void* find(const std::string& name, int version, cuuint64_t flags) {
   // The version at which each function gained its _v2.
-  static const std::map<std::string, int> kSecond = {{"cuGetProcAddress", 12000},
-                                                     {"cuGraphExecKernelNodeSetParams", 12000},
-                                                     {"cuGraphExecUpdate", 12000},
-                                                     {"cuGraphInstantiate", 11000},
-                                                     {"cuGraphNodeSetEnabled", 14000},
-                                                     {"cuStreamBeginCapture", 10010},
-                                                     {"cuStreamDestroy", 4000},
-                                                     {"cuStreamUpdateCaptureDependencies", 12030}};
+  static const std::map<std::string, int> kSecond = {
+      {"cuGetProcAddress", 12000},      {"cuGraphExecKernelNodeSetParams", 12000},
+      {"cuGraphExecUpdate", 12000},     {"cuGraphInstantiate", 11000},
+      {"cuGraphNodeSetEnabled", 14000}, {"cuStreamBeginCapture", 10010},
+      {"cuStreamDestroy", 4000},        {"cuStreamUpdateCaptureDependencies", 12030}};
   const auto second = kSecond.find(name);
   const bool too_old = second != kSecond.end() && version < second->second;
   for (const char* revision : {"_v3", "_v2", ""}) {
@@ -81,7 +79,8 @@ CUresult cuGetProcAddress_v2(const char* name, void** address, int version, cuui
                              CUdriverProcAddressQueryResult* result) {
   return api([&] {
     require(version <= driver_version());
-    *address = std::string_view(name).find('_') == std::string_view::npos ? find(name, version, flags) : nullptr;
+    *address =
+        std::string_view(name).find('_') == std::string_view::npos ? find(name, version, flags) : nullptr;
     if (result != nullptr) {
       *result = *address == nullptr ? CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND : CU_GET_PROC_ADDRESS_SUCCESS;
     }

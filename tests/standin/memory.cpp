@@ -24,7 +24,8 @@ std::map<CUdeviceptr, Block>& blocks() {
 }
 
 CUdeviceptr reserve(std::size_t size) {
-  return reinterpret_cast<CUdeviceptr>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  return reinterpret_cast<CUdeviceptr>(
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 }
 
 CUdeviceptr allocate(std::size_t size, CUmemorytype type) {
@@ -67,10 +68,12 @@ CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t size) {
   return api([&] { std::memcpy(to, reinterpret_cast<const void*>(from), size); });
 }
 
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** results, CUdeviceptr pointer) {
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** results,
+                                CUdeviceptr pointer) {
   return api([&] {
     const auto after = blocks().upper_bound(pointer);
-    const bool known = after != blocks().begin() && pointer < std::prev(after)->first + std::prev(after)->second.size;
+    const bool known =
+        after != blocks().begin() && pointer < std::prev(after)->first + std::prev(after)->second.size;
     const CUdeviceptr start = known ? std::prev(after)->first : 0;
     const Block block = known ? std::prev(after)->second : Block{0, CUmemorytype{}, -2};
     for (unsigned i = 0; i < count; ++i) {
@@ -110,8 +113,8 @@ CUresult cuMemAddressReserve(CUdeviceptr* pointer, size_t size, size_t /*alignme
   return api([&] { *pointer = reserve(size); });
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t /*size*/, const CUmemAllocationProp* /*properties*/,
-                     unsigned long long /*flags*/) {
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t /*size*/,
+                     const CUmemAllocationProp* /*properties*/, unsigned long long /*flags*/) {
   return api([&] { *handle = new_allocation(); });
 }
 
@@ -129,12 +132,13 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
   return api([&] { *handle = new_allocation(); });
 }
 
-CUresult cuMemMap(CUdeviceptr pointer, size_t size, size_t /*offset*/, CUmemGenericAllocationHandle /*handle*/,
-                  unsigned long long /*flags*/) {
+CUresult cuMemMap(CUdeviceptr pointer, size_t size, size_t /*offset*/,
+                  CUmemGenericAllocationHandle /*handle*/, unsigned long long /*flags*/) {
   return api([&] { blocks()[pointer] = {size, CU_MEMORYTYPE_DEVICE, current_context()->device}; });
 }
 
-CUresult cuMemSetAccess(CUdeviceptr pointer, size_t /*size*/, const CUmemAccessDesc* /*access*/, size_t /*count*/) {
+CUresult cuMemSetAccess(CUdeviceptr pointer, size_t /*size*/, const CUmemAccessDesc* /*access*/,
+                        size_t /*count*/) {
   return api([&] { require(blocks().contains(pointer)); });
 }
 

@@ -18,8 +18,8 @@ void add(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t co
 
 }  // namespace
 
-CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, const CUgraphEdgeData* data,
-                           size_t count, CUgraphNodeParams* params) {
+CUresult cuGraphAddNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents,
+                           const CUgraphEdgeData* data, size_t count, CUgraphNodeParams* params) {
   return api([&] { *node = add_node(graph, work_from(*params), parents_from(parents, data, count)); });
 }
 
@@ -42,16 +42,18 @@ CUresult cuGraphAddEmptyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode
   return api([&] { add(node, graph, parents, count, plain_work(CU_GRAPH_NODE_TYPE_EMPTY)); });
 }
 
-CUresult cuGraphAddEventWaitNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count, CUevent event) {
+CUresult cuGraphAddEventWaitNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count,
+                                 CUevent event) {
   return api([&] { add(node, graph, parents, count, event_work(CU_GRAPH_NODE_TYPE_WAIT_EVENT, event)); });
 }
 
-CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count, CUevent event) {
+CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count,
+                                   CUevent event) {
   return api([&] { add(node, graph, parents, count, event_work(CU_GRAPH_NODE_TYPE_EVENT_RECORD, event)); });
 }
 
-CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgraph graph, CUcontext /*context*/,
-                                        unsigned /*value*/, unsigned /*flags*/) {
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle* handle, CUgraph graph,
+                                        CUcontext /*context*/, unsigned /*value*/, unsigned /*flags*/) {
   return api([&] { *handle = reinterpret_cast<CUgraphConditionalHandle>(&live(graph)); });
 }
 
@@ -63,7 +65,8 @@ CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS
   return api([&] {
     Work& work = work_of(node, CU_GRAPH_NODE_TYPE_KERNEL);
     MixArguments& own = work.arguments;
-    node->argument_pointers = {static_cast<void*>(&own.out), static_cast<void*>(&own.a), static_cast<void*>(&own.b), &own.salt, &own.cycles};
+    node->argument_pointers = {static_cast<void*>(&own.out), static_cast<void*>(&own.a),
+                               static_cast<void*>(&own.b), &own.salt, &own.cycles};
     std::memcpy(params, &work.params.kernel, sizeof *params);
     params->kernelParams = node->argument_pointers.data();
     params->extra = nullptr;
@@ -78,14 +81,16 @@ CUresult cuGraphKernelNodeSetParams_v2(CUgraphNode node, const CUDA_KERNEL_NODE_
   });
 }
 
-CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id, CUkernelNodeAttrValue* value) {
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
+                                       CUkernelNodeAttrValue* value) {
   return api([&] {
     const auto& attributes = work_of(node, CU_GRAPH_NODE_TYPE_KERNEL).attributes;
     *value = attributes.contains(id) ? attributes.at(id) : CUkernelNodeAttrValue{};
   });
 }
 
-CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id, const CUkernelNodeAttrValue* value) {
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
+                                       const CUkernelNodeAttrValue* value) {
   return api([&] { work_of(node, CU_GRAPH_NODE_TYPE_KERNEL).attributes[id] = *value; });
 }
 
@@ -103,11 +108,14 @@ CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* params) {
 }
 
 CUresult cuGraphMemsetNodeGetParams(CUgraphNode node, CUDA_MEMSET_NODE_PARAMS* params) {
-  return api([&] { std::memcpy(params, &work_of(node, CU_GRAPH_NODE_TYPE_MEMSET).params.memset, sizeof *params); });
+  return api(
+      [&] { std::memcpy(params, &work_of(node, CU_GRAPH_NODE_TYPE_MEMSET).params.memset, sizeof *params); });
 }
 
 CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS* params) {
-  return api([&] { std::memcpy(params, &work_of(node, CU_GRAPH_NODE_TYPE_MEM_ALLOC).params.alloc, sizeof *params); });
+  return api([&] {
+    std::memcpy(params, &work_of(node, CU_GRAPH_NODE_TYPE_MEM_ALLOC).params.alloc, sizeof *params);
+  });
 }
 
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph* graph) {

@@ -1,7 +1,8 @@
 // A stand-in for libcuda.so.1, so that tests can preload inlane into real processes without a GPU.
 //
-// It is a test double and proves nothing about a GPU: tests/conformance keeps it in step with the real driver.
-// Work runs on the CPU when it is submitted, and every kernel, whatever its name, does what mix.ptx does.
+// It is a test double and proves nothing about a GPU: tests/conformance keeps it in step with the real
+// driver. Work runs on the CPU when it is submitted, and every kernel, whatever its name, does what mix.ptx
+// does.
 //
 // STANDIN_DEVICES sets the device count, STANDIN_VERSION the driver version, and STANDIN_FAIL=SYMBOL:N makes
 // the Nth call of a function fail.
@@ -117,7 +118,8 @@ struct CUevent_st {
 
 namespace standin {
 
-// The handle freed last is the next one given out, which is the hardest case for anyone who remembers handles.
+// The handle freed last is the next one given out, which is the hardest case for anyone who remembers
+// handles.
 template <class T>
 class Pool {
  public:
@@ -209,12 +211,12 @@ void destroy_graph(CUgraph graph);
 }  // namespace standin
 
 // Exports a function that takes a stream in both its forms. `body` sees which it is in `per_thread`.
-#define STANDIN_WITH_PTSZ(name, parameters, ...)       \
-  CUresult name parameters {                           \
-    [[maybe_unused]] const bool per_thread = false;    \
-    return standin::api([&] { __VA_ARGS__; });         \
-  }                                                    \
+#define STANDIN_WITH_PTSZ(name, parameters, ...)                              \
+  CUresult name parameters {                                                  \
+    [[maybe_unused]] const bool per_thread = false;                           \
+    return standin::api([&] { __VA_ARGS__; });                                \
+  }                                                                           \
   extern "C" [[gnu::visibility("default")]] CUresult name##_ptsz parameters { \
-    [[maybe_unused]] const bool per_thread = true;     \
-    return standin::api([&] { __VA_ARGS__; });         \
+    [[maybe_unused]] const bool per_thread = true;                            \
+    return standin::api([&] { __VA_ARGS__; });                                \
   }

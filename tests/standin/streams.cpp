@@ -38,7 +38,9 @@ void break_capture(Capture& capture, CUresult status) {
   require(false, status);
 }
 
-void require_valid(const Capture& capture) { require(!capture.invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED); }
+void require_valid(const Capture& capture) {
+  require(!capture.invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
 
 void extend(Parents& frontier, const Parents& more) {
   for (const Parent& parent : more) {
@@ -59,7 +61,8 @@ void submit(CUstream_st& stream, const Work& work) {
   stream.frontier = {{node, {}}};
 }
 
-void begin(CUstream handle, bool per_thread, CUstreamCaptureMode mode, CUgraph graph = nullptr, Parents frontier = {}) {
+void begin(CUstream handle, bool per_thread, CUstreamCaptureMode mode, CUgraph graph = nullptr,
+           Parents frontier = {}) {
   static cuuint64_t captures = 0;
   require(!is_legacy(handle, per_thread), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   CUstream_st& stream = resolve(handle, per_thread);
@@ -138,10 +141,12 @@ void set_dependencies(CUstream_st& stream, const Parents& parents, unsigned flag
   extend(stream.frontier, parents);
 }
 
-void launch(const CUlaunchConfig& config, bool per_thread, CUfunction function, void** arguments, void** extra) {
+void launch(const CUlaunchConfig& config, bool per_thread, CUfunction function, void** arguments,
+            void** extra) {
   CUstream_st& stream = resolve(config.hStream, per_thread);
-  Work work = kernel_work(CUDA_KERNEL_NODE_PARAMS_v1{function, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX,
-       config.blockDimY, config.blockDimZ, config.sharedMemBytes, arguments, extra});
+  Work work = kernel_work(CUDA_KERNEL_NODE_PARAMS_v1{
+      function, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX, config.blockDimY,
+      config.blockDimZ, config.sharedMemBytes, arguments, extra});
   work.params.kernel.ctx = stream.context;
   work.attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = stream.priority;
   for (unsigned i = 0; i < config.numAttrs; ++i) {
@@ -184,7 +189,8 @@ void allocate(CUstream_st& stream, CUdeviceptr* pointer, std::size_t size) {
 void describe(CUstream_st& stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
               const CUgraphNode** nodes, const CUgraphEdgeData** data, size_t* count) {
   if (stream.capture == nullptr || stream.capture->invalid) {
-    *status = stream.capture == nullptr ? CU_STREAM_CAPTURE_STATUS_NONE : CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    *status =
+        stream.capture == nullptr ? CU_STREAM_CAPTURE_STATUS_NONE : CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     return;
   }
   stream.reported_nodes.clear();

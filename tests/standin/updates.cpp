@@ -20,7 +20,9 @@ int attribute(const Work& work, CUlaunchAttributeID id) {
 
 void check_compatible(const CUgraphExec_st& executable, CUgraphNode fresh, CUgraphNode old,
                       CUgraphExecUpdateResultInfo& info) {
-  const auto differ = [&](CUlaunchAttributeID id) { return attribute(fresh->work, id) != attribute(old->work, id); };
+  const auto differ = [&](CUlaunchAttributeID id) {
+    return attribute(fresh->work, id) != attribute(old->work, id);
+  };
   const CUgraphNodeType type = fresh->work.params.type;
   if (type != old->work.params.type) {
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED, fresh);
@@ -29,10 +31,13 @@ void check_compatible(const CUgraphExec_st& executable, CUgraphNode fresh, CUgra
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE, fresh);
   }
   if (differ(CU_LAUNCH_ATTRIBUTE_COOPERATIVE) ||
-      (differ(CU_LAUNCH_ATTRIBUTE_PRIORITY) && (executable.flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) != 0)) {
+      (differ(CU_LAUNCH_ATTRIBUTE_PRIORITY) &&
+       (executable.flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) != 0)) {
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED, fresh);
   }
-  const auto same_data = [](const Parent& a, const Parent& b) { return std::memcmp(&a.data, &b.data, sizeof a.data) == 0; };
+  const auto same_data = [](const Parent& a, const Parent& b) {
+    return std::memcmp(&a.data, &b.data, sizeof a.data) == 0;
+  };
   if (!std::ranges::equal(fresh->parents, old->parents, same_data)) {
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, fresh);
   }
@@ -88,14 +93,17 @@ CUgraphNode find_copy(const CUgraph_st& graph, const CUgraphNode_st& node) {
   return nullptr;
 }
 
-CUgraphNode_st& own(CUgraphExec executable, CUgraphNode node) { return live(find_copy(*live(executable).graph, live(node))); }
+CUgraphNode_st& own(CUgraphExec executable, CUgraphNode node) {
+  return live(find_copy(*live(executable).graph, live(node)));
+}
 
-void update(const CUgraphExec_st& executable, const CUgraph_st& fresh, CUgraph_st& old, bool by_creation_order,
-            CUgraphExecUpdateResultInfo& info) {
+void update(const CUgraphExec_st& executable, const CUgraph_st& fresh, CUgraph_st& old,
+            bool by_creation_order, CUgraphExecUpdateResultInfo& info) {
   info = {CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
   Pairs pairs;
   pair_up(executable, fresh, old, pairs, info);
-  if (by_creation_order && !std::ranges::equal(fresh.nodes, old.nodes, {}, [&](CUgraphNode node) { return pairs.at(node); })) {
+  if (by_creation_order &&
+      !std::ranges::equal(fresh.nodes, old.nodes, {}, [&](CUgraphNode node) { return pairs.at(node); })) {
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, nullptr);
   }
   take_over(pairs);
@@ -121,7 +129,8 @@ CUresult cuGraphExecUpdate_v2(CUgraphExec executable, CUgraph graph, CUgraphExec
   return api([&] { update(*executable, live(graph), *live(executable).graph, false, *info); });
 }
 
-CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphNode* error, CUgraphExecUpdateResult* result) {
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphNode* error,
+                           CUgraphExecUpdateResult* result) {
   CUgraphExecUpdateResultInfo info{};
   const CUresult status = api([&] { update(*executable, live(graph), *live(executable).graph, true, info); });
   *error = info.errorNode;
@@ -133,23 +142,28 @@ CUresult cuGraphExecNodeSetParams(CUgraphExec executable, CUgraphNode node, CUgr
   return api([&] { set_work(executable, node, work_from(*params)); });
 }
 
-CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1* params) {
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1* params) {
   return api([&] { set_work(executable, node, kernel_work(*params)); });
 }
 
-CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* params) {
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS* params) {
   return api([&] { set_work(executable, node, kernel_work(*params)); });
 }
 
-CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D* params, CUcontext context) {
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D* params,
+                                        CUcontext context) {
   return api([&] { set_work(executable, node, memcpy_work(*params, context)); });
 }
 
-CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS* params, CUcontext context) {
+CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_MEMSET_NODE_PARAMS* params, CUcontext context) {
   return api([&] { set_work(executable, node, memset_work(*params, context)); });
 }
 
-CUresult cuGraphExecHostNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_HOST_NODE_PARAMS* params) {
+CUresult cuGraphExecHostNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                      const CUDA_HOST_NODE_PARAMS* params) {
   return api([&] {
     Work work = plain_work(CU_GRAPH_NODE_TYPE_HOST);
     work.params.host = {params->fn, params->userData};
@@ -173,15 +187,18 @@ CUresult cuGraphExecEventWaitNodeSetEvent(CUgraphExec executable, CUgraphNode no
   return api([&] { set_work(executable, node, event_work(CU_GRAPH_NODE_TYPE_WAIT_EVENT, event)); });
 }
 
-CUresult cuGraphExecBatchMemOpNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS* /*params*/) {
+CUresult cuGraphExecBatchMemOpNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                            const CUDA_BATCH_MEM_OP_NODE_PARAMS* /*params*/) {
   return api([&] { set_work(executable, node, plain_work(CU_GRAPH_NODE_TYPE_BATCH_MEM_OP)); });
 }
 
-CUresult cuGraphExecExternalSemaphoresSignalNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_EXT_SEM_SIGNAL_NODE_PARAMS* /*params*/) {
+CUresult cuGraphExecExternalSemaphoresSignalNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                                          const CUDA_EXT_SEM_SIGNAL_NODE_PARAMS* /*params*/) {
   return api([&] { set_work(executable, node, plain_work(CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL)); });
 }
 
-CUresult cuGraphExecExternalSemaphoresWaitNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_EXT_SEM_WAIT_NODE_PARAMS* /*params*/) {
+CUresult cuGraphExecExternalSemaphoresWaitNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                                        const CUDA_EXT_SEM_WAIT_NODE_PARAMS* /*params*/) {
   return api([&] { set_work(executable, node, plain_work(CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT)); });
 }
 
@@ -204,6 +221,8 @@ CUresult cuGraphNodeGetEnabled(CUgraphExec executable, CUgraphNode node, unsigne
 }
 
 // No real driver has this. It stands for a future signature, which cuGetProcAddress gives from version 14000.
-extern "C" [[gnu::visibility("default")]] CUresult cuGraphNodeSetEnabled_v2(unsigned enabled, CUgraphExec executable, CUgraphNode node) {
+extern "C" [[gnu::visibility("default")]] CUresult cuGraphNodeSetEnabled_v2(unsigned enabled,
+                                                                            CUgraphExec executable,
+                                                                            CUgraphNode node) {
   return cuGraphNodeSetEnabled(executable, node, enabled);
 }

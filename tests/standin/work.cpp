@@ -52,7 +52,8 @@ Work memcpy_work(const CUDA_MEMCPY3D& params, CUcontext context) {
 
 Work memset_work(const CUDA_MEMSET_NODE_PARAMS& params, CUcontext context) {
   Work work = plain_work(CU_GRAPH_NODE_TYPE_MEMSET);
-  work.params.memset = {params.dst, params.pitch, params.value, params.elementSize, params.width, params.height, &live(context)};
+  work.params.memset = {params.dst,   params.pitch,  params.value,  params.elementSize,
+                        params.width, params.height, &live(context)};
   return work;
 }
 
@@ -88,8 +89,8 @@ void perform(const Work& work) {
     }
     case CU_GRAPH_NODE_TYPE_MEMSET:
       for (std::size_t i = 0; i < params.memset.width; ++i) {
-        std::memcpy(reinterpret_cast<void*>(params.memset.dst + i * params.memset.elementSize), &params.memset.value,
-                    params.memset.elementSize);
+        std::memcpy(reinterpret_cast<void*>(params.memset.dst + i * params.memset.elementSize),
+                    &params.memset.value, params.memset.elementSize);
       }
       break;
     case CU_GRAPH_NODE_TYPE_HOST: params.host.fn(params.host.userData); break;

@@ -4,7 +4,9 @@ import ctypes
 import re
 from ctypes import POINTER, Structure, Union, byref, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 
-KERNEL, MEMCPY, MEMSET, HOST, CHILD, EMPTY, EVENT_WAIT, EVENT_RECORD, SEMAPHORE_SIGNAL, SEMAPHORE_WAIT = range(10)
+KERNEL, MEMCPY, MEMSET, HOST, CHILD, EMPTY, EVENT_WAIT, EVENT_RECORD, SEMAPHORE_SIGNAL, SEMAPHORE_WAIT = (
+    range(10)
+)
 BATCH_MEM_OP, CONDITIONAL = 12, 13
 COOPERATIVE, PROGRAMMATIC, PRIORITY, DEVICE_UPDATABLE = 2, 6, 8, 13
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)
@@ -142,7 +144,9 @@ class Cuda:
         if self.route.startswith("cuda"):
             address = c_void_p()
             name, version = re.sub(r"_v\d$", "", symbol).encode(), _SUPERSEDED.get(symbol, self._version)
-            status = self._get_proc_address(name, byref(address), version, c_uint64(2 * self.per_thread), None)
+            status = self._get_proc_address(
+                name, byref(address), version, c_uint64(2 * self.per_thread), None
+            )
             assert status == 0 and address, symbol
             return ctypes.CFUNCTYPE(c_int)(address.value)
         if self.per_thread and hasattr(self.library, f"{symbol}_ptsz"):
@@ -153,7 +157,10 @@ class Cuda:
     def status(self, symbol, *arguments):
         if symbol not in self._functions:
             self._functions[symbol] = self._find(symbol)
-        convert = (c_uint64(a) if isinstance(a, int) else byref(a) if isinstance(a, Structure) else a for a in arguments)
+        convert = (
+            c_uint64(a) if isinstance(a, int) else byref(a) if isinstance(a, Structure) else a
+            for a in arguments
+        )
         return self._functions[symbol](*convert)
 
     def __getattr__(self, symbol):

@@ -16,7 +16,9 @@ ROOT = TESTS.parent
 BUILT = Path(os.environ.get("INLANE_TEST_BUILD", ROOT / "build" / "dev" / "tests")).absolute()
 SHARED = ROOT.parent / "shared" / "data"
 INLANE = [sys.executable, "-m", "inlane"]
-SUMMARY = re.compile(r"^inlane: (\d+) graphs? seen, (\d+) rewritten, (\d+) passed through; lanes (\d+) -> (\d+) ", re.M)
+SUMMARY = re.compile(
+    r"^inlane: (\d+) graphs? seen, (\d+) rewritten, (\d+) passed through; lanes (\d+) -> (\d+) ", re.M
+)
 
 
 def environment(driver="standin", preload=(), **variables):

@@ -65,7 +65,9 @@ class Step:
     def work(self, stream: int, kernels: int, using: int | None = None) -> None:
         for _ in range(kernels):
             self.launches += 1
-            words = (c_uint64(self.words + 4 * i) for i in (stream, stream, stream if using is None else using))
+            words = (
+                c_uint64(self.words + 4 * i) for i in (stream, stream, stream if using is None else using)
+            )
             values = [*words, c_uint32(self.launches), c_uint32(_SPIN_CYCLES)]
             pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
             self.driver.call("cuLaunchKernel", self.kernel, *[1] * 6, 0, self.streams[stream], pointers, None)

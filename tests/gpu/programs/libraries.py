@@ -58,7 +58,12 @@ def cudnn():
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
     torch.backends.cudnn.deterministic = True
-    block = torch.nn.Sequential(torch.nn.Conv2d(64, 64, 3, padding=1), torch.nn.BatchNorm2d(64)).cuda().half().eval()
+    block = (
+        torch.nn.Sequential(torch.nn.Conv2d(64, 64, 3, padding=1), torch.nn.BatchNorm2d(64))
+        .cuda()
+        .half()
+        .eval()
+    )
 
     @torch.no_grad()
     def work(x):
@@ -95,11 +100,15 @@ def nccl():
 
     with tempfile.TemporaryDirectory() as folder:
         os.environ["NCCL_SOCKET_IFNAME"] = "lo"
-        dist.init_process_group("nccl", f"file://{folder}/store", rank=0, world_size=1, device_id=torch.device(0))
+        dist.init_process_group(
+            "nccl", f"file://{folder}/store", rank=0, world_size=1, device_id=torch.device(0)
+        )
 
         def collectives(x):
             total, gathered = x * 2, torch.empty_like(x)
-            dist.all_reduce(total, dist._make_nccl_premul_sum(0.5))  # with one rank, a plain sum launches nothing
+            dist.all_reduce(
+                total, dist._make_nccl_premul_sum(0.5)
+            )  # with one rank, a plain sum launches nothing
             dist.all_gather_into_tensor(gathered, total)
             return gathered
 
@@ -150,7 +159,9 @@ def jax_jit():
 
     keys = jax.random.split(jax.random.key(0), 5)
     weight = jax.random.normal(keys[0], (256, 256))
-    inputs = [jax.random.normal(key, (64, 256)) for key in keys[1:]]  # new addresses make JAX update its graph
+    inputs = [
+        jax.random.normal(key, (64, 256)) for key in keys[1:]
+    ]  # new addresses make JAX update its graph
     return [numpy.asarray(step(x, weight)) for x in inputs]
 
 

@@ -1,5 +1,5 @@
-// Runtime API programs, each with one feature in its early side work. Each prints a line of results that shows
-// whether the feature took effect. Needs compute capability 9.0.
+// Runtime API programs, each with one feature in its early side work. Each prints a line of results that
+// shows whether the feature took effect. Needs compute capability 9.0.
 #include <cooperative_groups.h>
 #include <cuda.h>
 #include <cuda_runtime.h>
@@ -40,7 +40,9 @@ __global__ void await_successor(const volatile int* flag, int* overlapped) {
   atomicAdd(overlapped, await(flag));
 }
 
-__global__ void count_cluster(int* total) { atomicAdd(total, cooperative_groups::this_cluster().num_blocks()); }
+__global__ void count_cluster(int* total) {
+  atomicAdd(total, cooperative_groups::this_cluster().num_blocks());
+}
 
 __global__ void mark_multiprocessor(int* marks) {
   unsigned id = 0;
@@ -51,10 +53,13 @@ __global__ void mark_multiprocessor(int* marks) {
 
 __global__ void accumulate(int* total, const int* value) { atomicAdd(total, *value); }
 
-__global__ void repeat(cudaGraphConditionalHandle handle, int* count) { cudaGraphSetConditional(handle, ++*count < 5); }
+__global__ void repeat(cudaGraphConditionalHandle handle, int* count) {
+  cudaGraphSetConditional(handle, ++*count < 5);
+}
 
 template <class... Args>
-void launch_with(cudaLaunchAttribute attribute, int blocks, cudaStream_t stream, void (*kernel)(Args...), Args... args) {
+void launch_with(cudaLaunchAttribute attribute, int blocks, cudaStream_t stream, void (*kernel)(Args...),
+                 Args... args) {
   const cudaLaunchConfig_t config{dim3(blocks), dim3(1), 0, stream, &attribute, 1};
   check(cudaLaunchKernelEx(&config, kernel, args...));
 }
@@ -165,7 +170,9 @@ int conditional_nodes(Program& p) {
 }
 
 int executable_updates(Program& p) {
-  const auto capture = [&](int amount) { return p.capture([&](int) { add<<<1, 1, 0, p.side>>>(p.words, amount); }); };
+  const auto capture = [&](int amount) {
+    return p.capture([&](int) { add<<<1, 1, 0, p.side>>>(p.words, amount); });
+  };
   cudaGraph_t graph = capture(1);
   cudaGraphExec_t executable = Program::instantiate(graph);
   cudaGraphExecUpdateResultInfo info{};
@@ -193,7 +200,8 @@ int copies_and_memsets(Program& p) {
   }))[0];
 }
 
-// Each of the two has other work before and after it, which a different order of submission could put in the way.
+// Each of the two has other work before and after it, which a different order of submission could put in the
+// way.
 int mutual_wait(Program& p) {
   const auto half = [&](cudaStream_t stream, int own) {
     return [&p, stream, own](int layer) {
@@ -217,7 +225,8 @@ int green_context(Program& p) {
   check(cuDevResourceGenerateDesc(&description, &part, 1));
   check(cuGreenCtxCreate(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
   check(cuGreenCtxStreamCreate(&p.side, context, CU_STREAM_NON_BLOCKING, 0));
-  const std::vector<int> words = p.run(p.capture([&](int) { mark_multiprocessor<<<1024, 1, 0, p.side>>>(p.words + 2); }));
+  const std::vector<int> words =
+      p.run(p.capture([&](int) { mark_multiprocessor<<<1024, 1, 0, p.side>>>(p.words + 2); }));
   int used = 0;
   for (size_t i = 2; i < words.size(); ++i) {
     used += words[i];
@@ -228,10 +237,10 @@ int green_context(Program& p) {
 }  // namespace
 
 int main() {
-#define RUN(name)                                  \
-  {                                                \
-    Program program;                               \
-    std::printf(#name " %d\n", name(program));     \
+#define RUN(name)                              \
+  {                                            \
+    Program program;                           \
+    std::printf(#name " %d\n", name(program)); \
   }
   RUN(programmatic_launch)
   RUN(cluster_launch)

@@ -1,4 +1,5 @@
-// Another preload, in the manner of GPU quota and tracing tools: it too exports dlsym, and hands out a wrapper.
+// Another preload, in the manner of GPU quota and tracing tools: it too exports dlsym, and hands out a
+// wrapper.
 #include <cuda.h>
 #include <dlfcn.h>
 

@@ -21,9 +21,12 @@ extern "C" [[gnu::visibility("default")]] CUresult cuMemAlloc(CUdeviceptr* point
   return next<decltype(cuMemAlloc)>("cuMemAlloc_v2")(pointer, size);
 }
 
-extern "C" [[gnu::visibility("default")]] CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
-                                                                              unsigned long long flags) {
+extern "C" [[gnu::visibility("default")]] CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable,
+                                                                               CUgraph graph,
+                                                                               unsigned long long flags) {
   return next<decltype(cuGraphInstantiateWithFlags)>("cuGraphInstantiateWithFlags")(executable, graph, flags);
 }
 
-extern "C" [[gnu::visibility("default")]] pid_t getppid() noexcept { return next<decltype(getppid)>("getppid")(); }
+extern "C" [[gnu::visibility("default")]] pid_t getppid() noexcept {
+  return next<decltype(getppid)>("getppid")();
+}

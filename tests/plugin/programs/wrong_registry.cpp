@@ -11,7 +11,8 @@ namespace {
 
 std::optional<Graph> drop_join(const Graph& graph) {
   Graph result = join_adjacent(graph).value_or(graph);
-  const auto join = std::ranges::find_if(result.nodes, [](const Node& node) { return node.parents.size() > 1; });
+  const auto join =
+      std::ranges::find_if(result.nodes, [](const Node& node) { return node.parents.size() > 1; });
   if (join != result.nodes.end()) {
     join->parents.pop_back();
   }
