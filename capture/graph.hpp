@@ -79,7 +79,7 @@ struct Node {
   NodeIndex id = 0;  // its position in the program's own graph; a rewrite keeps it
   Work work{};
   std::vector<Edge> parents{};  // in the driver's order, by which an update pairs nodes
-  std::vector<Graph> bodies{};  // a child-graph node has exactly one
+  std::vector<Graph> bodies;    // a child-graph node has exactly one
   bool operator==(const Node& other) const;
 };
 

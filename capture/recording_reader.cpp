@@ -53,7 +53,7 @@ Work read_work(const JsonField& field) {
 }
 
 Node read_node(const JsonField& field, int depth) {
-  Node node{field.at("id").as<NodeIndex>(), read_work(field)};
+  Node node{field.at("id").as<NodeIndex>(), read_work(field), {}, {}};
   field.at("parents").for_each([&](const JsonField& edge) { node.parents.push_back(read_edge(edge)); });
   field.for_each("bodies",
                  [&](const JsonField& body) { node.bodies.push_back(read_graph(body, depth + 1)); });

@@ -13,7 +13,7 @@ struct Stream {
 
   template <class... Args>
   Stream(const Next<Args...>& next, CUstream stream)
-      : handle(stream != nullptr ? stream : (next.per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY)) {}
+      : handle(stream != nullptr ? stream : next.default_stream()) {}
 };
 
 void note_capture_began(Stream stream, bool into_new_graph) noexcept;

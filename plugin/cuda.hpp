@@ -4,7 +4,8 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-static_assert(CUDA_VERSION >= 12040, "building inlane needs the headers of CUDA 12.4 or later");
+inline constexpr int kOldestCudaVersion = 12040;
+static_assert(CUDA_VERSION >= kOldestCudaVersion, "building inlane needs the headers of CUDA 12.4 or later");
 
 // The driver still exports these, but the headers show their types only to NVIDIA's own builds.
 // NOLINTBEGIN(readability-identifier-naming)

@@ -59,8 +59,9 @@ Shape read_shape(CUgraph graph) {
   for (NodeIndex i = 0; i < shape.nodes.size(); ++i) {
     Node& node = shape.graph.nodes[i];
     node.id = i;
-    for (const auto& [parent, data] : driver::parents(shape.nodes[i])) {
-      node.parents.push_back({index.at(parent), {data.from_port, data.to_port, data.type}});
+    for (const driver::Parent& parent : driver::parents(shape.nodes[i])) {
+      const CUgraphEdgeData& data = parent.data;
+      node.parents.push_back({index.at(parent.node), {data.from_port, data.to_port, data.type}});
     }
   }
   return shape;

@@ -11,6 +11,9 @@ struct Next {
   bool per_thread = false;  // stream 0 is the per-thread default stream, not the legacy one
 
   CUresult operator()(Args... args) const { return function(args...); }
+  [[nodiscard]] CUstream default_stream() const {
+    return per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  }
 };
 
 }  // namespace inlane

@@ -55,8 +55,8 @@ void report_fault(const std::exception& error) noexcept {
   try {
     process().log.write_once(LogLevel::kWarn, error.what(),
                              std::string(error.what()) + ". The program's call went ahead unchanged.");
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): out of memory, with no way left to say so
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // Out of memory, with no way left to say so.
   }
 }
 

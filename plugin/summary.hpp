@@ -29,6 +29,8 @@ class Summary {
   std::optional<std::string> on_exit();
 
  private:
+  static constexpr std::chrono::seconds kFirstSilence{10};
+
   std::string take_line();
 
   mutable std::mutex mutex_;
@@ -37,7 +39,7 @@ class Summary {
   int launches_since_graph_ = 0;
   Clock::time_point last_graph_;
   Clock::time_point silent_until_;
-  Clock::duration silence_ = std::chrono::seconds(10);
+  Clock::duration silence_ = kFirstSilence;
 };
 
 }  // namespace inlane

@@ -20,7 +20,7 @@ def read_recording(path: Path) -> Recording:
 
 
 def read_recordings(path: Path) -> Iterator[tuple[Path, Recording]]:
-    """The file, or every *.json in the folder that is not hidden. One at a time, since a run leaves thousands."""
+    """The file, or each *.json in the folder that is not hidden. Lazily, since a run leaves thousands."""
     files = [path]
     if path.is_dir():
         files = sorted(file for file in path.iterdir() if file.suffix == ".json" and file.name[0] != ".")

@@ -5,9 +5,8 @@
 #include <inlane.h>
 
 #include <array>
-#include <cinttypes>
-#include <cstdio>
 #include <cstdlib>
+#include <iostream>
 
 namespace {
 
@@ -15,7 +14,7 @@ constexpr unsigned kLayers = 20;
 
 void check(CUresult status, int line = __builtin_LINE()) {
   if (status != CUDA_SUCCESS) {
-    std::fprintf(stderr, "CUDA error %d on line %d\n", status, line);
+    std::cerr << "CUDA error " << status << " on line " << line << "\n";
     std::exit(1);
   }
 }
@@ -73,9 +72,9 @@ int main() {
   check(cuStreamSynchronize(stream));
   check(cuMemcpyDtoH(result.data(), words, sizeof result));
 
-  std::printf("result: %u %u %u\n", result[0], result[1], result[2]);
+  std::cout << "result: " << result[0] << " " << result[1] << " " << result[2] << "\n";
   if (inlane != nullptr) {
     const InlaneTotals totals = inlane->totals();
-    std::printf("predicted lanes: %" PRIu64 " -> %" PRIu64 "\n", totals.lanes_before, totals.lanes_after);
+    std::cout << "predicted lanes: " << totals.lanes_before << " -> " << totals.lanes_after << "\n";
   }
 }

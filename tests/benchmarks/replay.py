@@ -61,9 +61,10 @@ def main():
     for name, graph in graphs.items():
         traced, replay = trace(graph), median(replays, name)
         print(
-            f"{name:15} {traced['kernels']:7} {traced['streams']:6} {traced['side_overlap']:8.0%} {replay * 1e6:10.0f}"
-            f" {replay / median(replays, 'plain, by hand'):10.3f} {memory[name]:9.2f}"
-            f" {median(instantiations, name) * 1e3:15.1f}  {torch.equal(outputs[name], outputs['plain, early'])}"
+            f"{name:15} {traced['kernels']:7} {traced['streams']:6} {traced['side_overlap']:8.0%}"
+            f" {replay * 1e6:10.0f} {replay / median(replays, 'plain, by hand'):10.3f} {memory[name]:9.2f}"
+            f" {median(instantiations, name) * 1e3:15.1f}"
+            f"  {torch.equal(outputs[name], outputs['plain, early'])}"
         )
 
 

@@ -12,7 +12,7 @@ SEEDS = int(os.environ.get("INLANE_TEST_SEEDS", "150"))
 
 
 def random_program(cu, seed, salt, memory):
-    """The same seed gives the same shape. Half have sinks destroyed afterwards, which disturbs their order."""
+    """The same seed gives the same shape. Half then have sinks destroyed, which disturbs their order."""
     generator, program = random.Random(seed), Program(cu, salt, memory)
     with program.capturing():
         program.at_random(generator, generator.randint(5, 80), generator.randint(2, 8))
@@ -32,7 +32,7 @@ def test_random_programs_compute_what_they_should(cu):
         first, second = (random_program(cu, seed, 5000 * i, memory) for i, memory in enumerate(memories))
         executable = cu.instantiate(first.graph)
         first.check(executable)
-        # An update that paired nodes wrongly could still compute the new graph, but would skip the wrong nodes.
+        # An update that paired nodes wrongly could still compute the new graph, but would skip wrong nodes.
         # Only kernels are disabled, since driver 580 can lose the ordering through a disabled memset.
         generator = random.Random(seed)
         for old, new in zip(first.steps, second.steps, strict=True):

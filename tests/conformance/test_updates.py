@@ -1,4 +1,4 @@
-"""Whole updates. The driver refuses one that changes certain properties, which shows that a rewrite kept them."""
+"""Whole updates. The driver refuses one that changes certain properties, so a rewrite must keep them."""
 
 import time
 from ctypes import byref, c_int, c_uint64

@@ -1,8 +1,8 @@
 """Scores the lane model on graphs that were traced on real GPUs. `pytest -s` prints the scores.
 
 tests/data/traced-lanes.jsonl.gz has one graph a line, traced on an H200 with driver 580. `parents[i]` and
-`kinds[i]` describe node i, `programmatic` lists [parent, child] edges, and `lanes[i]` is null where traces do not
-show the node. The model was fitted to the set "layered", and not to the other two.
+`kinds[i]` describe node i, `programmatic` lists [parent, child] edges, and `lanes[i]` is null where traces do
+not show the node. The model was fitted to the set "layered", and not to the other two.
 """
 
 import gzip

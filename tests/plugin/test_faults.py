@@ -90,7 +90,7 @@ def test_an_output_folder_that_cannot_be_written(tmp_path):
 
 
 def test_a_write_that_fails_midway_leaves_no_file(tmp_path):
-    code = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); cu.instantiate(layered(cu).graph)"
+    code = "from resource import *; setrlimit(RLIMIT_FSIZE, (100, 100)); cu.instantiate(layered(cu).graph)"
     assert "File too large" in run_python(code, preload=True, INLANE_OUT=tmp_path).stderr
     assert not any(tmp_path.iterdir())
 

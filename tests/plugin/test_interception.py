@@ -31,7 +31,8 @@ def test_it_exports_only_its_hooks_and_its_c_interface():
 def test_a_process_without_cuda_sees_no_change(tmp_path):
     code = """
 import ctypes, os
-found = [hasattr(ctypes.CDLL(None), name) for name in ("cuGetProcAddress", "cuGraphLaunch", "cuserid", "malloc")]
+names = "cuGetProcAddress", "cuGraphLaunch", "cuserid", "malloc"
+found = [hasattr(ctypes.CDLL(None), name) for name in names]
 print(found, os.listdir("/proc/self/task") == [str(os.getpid())], os.listdir("/proc/self/fd"))
 print("libcuda" in open("/proc/self/maps").read())
 """

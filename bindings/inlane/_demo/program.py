@@ -1,4 +1,4 @@
-"""The demo's CUDA program, which knows nothing of inlane. It needs only the driver, and prints one JSON object.
+"""The demo's CUDA program, which knows nothing of inlane. It needs only the driver, and prints JSON.
 
 It captures 43 layers. Each forks side work three times, once inside another fork, and records the side work
 before the main-stream work that it overlaps.
