@@ -1,0 +1,118 @@
+"""Sparse MLA with every built tile size, against token-by-token attention in float64."""
+
+import numpy as np
+from kernel_checks import assert_close, assert_is_gradient, assert_same_bits, wide
+from kernel_devices import Out, cases
+
+SCALE = 512**-0.5
+# The matrix units take the softmax's weights, and their gradients, as bf16.
+NOISE = 6e-3
+SHAPES = cases(
+    "tokens heads rows width",
+    [(1, 1, 1, 1), (3, 5, 40, 70), (2, 67, 150, 129), (1, 16, 400, 330)],
+    [(37, 64, 1500, 640), (300, 8, 500, 128), (3, 64, 3000, 1152)],
+)
+
+
+def reference(q, kv, sink, indices, d_out):
+    out, d_q, d_kv, d_sink = (np.zeros(x.shape) for x in (q, q, kv, sink))
+    log_sum = np.zeros(q.shape[:2])
+    for t, listed in enumerate(indices):
+        rows = listed[(listed >= 0) & (listed < len(kv))]
+        scores = SCALE * q[t] @ kv[rows].T
+        log_sum[t] = np.logaddexp.reduce(np.column_stack([sink, scores]), 1)
+        weights = np.exp(scores - log_sum[t, :, None])
+        out[t] = weights @ kv[rows]
+        delta = (d_out[t] * out[t]).sum(1)
+        d_scores = SCALE * weights * (d_out[t] @ kv[rows].T - delta[:, None])
+        d_q[t] = d_scores @ kv[rows]
+        np.add.at(d_kv, rows, d_scores.T @ q[t] + weights.T @ d_out[t])
+        d_sink -= np.exp(sink - log_sum[t]) * delta
+    return out, log_sum, d_q, d_kv, d_sink
+
+
+def problem(draw, tokens, heads, rows, width):
+    """Its lists repeat rows and have holes anywhere. The last of several is empty."""
+    indices = draw.generator.integers(rows, size=(tokens, width), dtype=np.int32)
+    indices[:, 1:][draw.generator.random((tokens, width - 1)) < 0.2] = -1
+    indices[:, 7:8] = rows
+    if tokens > 2:
+        indices[-1] = -1
+    sink = draw(heads, dtype="float32", scale=2) + np.float32(np.log(width))
+    return draw(tokens, heads, 512, scale=1.5), draw(rows, 512), sink, indices, draw(tokens, heads, 512)
+
+
+def forward(device, q, kv, sink, indices, tiles):
+    outputs = Out((*q.shape[:2], 512)), Out(q.shape[:2], "float32")
+    return device.run("sparse_mla", q, kv, indices, sink, tiles, *outputs)
+
+
+def backward(device, q, kv, sink, indices, d_out, tiles, chunk):
+    out, log_sum = forward(device, q, kv, sink, indices, device.library.forward_tiles[0])
+    terms = Out((chunk, -(-len(sink) // tiles.heads), indices.shape[1], 512))
+    workspace = Out(log_sum.shape, "float32"), terms, Out((len(kv), chunk), "int32")
+    gradients = Out(q.shape), Out(kv.shape, "float32"), Out(sink.shape, "float32")
+    inputs = q, kv, indices, sink, out, log_sum, d_out
+    return device.run("sparse_mla_backward", *inputs, tiles, *workspace, *gradients)[3:]
+
+
+def test_the_references_gradients(draw):
+    *inputs, indices, d_out = problem(draw, 3, 2, 6, 9)
+    inputs, d_out = list(map(wide, inputs)), wide(d_out)
+    gradients = reference(*inputs, indices, d_out)[2:]
+    assert_is_gradient(
+        lambda *x: (reference(*x, indices, d_out)[0] * d_out).sum(), inputs, gradients, draw.generator
+    )
+
+
+@SHAPES
+def test_forward(device, draw, tokens, heads, rows, width):
+    q, kv, sink, indices, d_out = problem(draw, tokens, heads, rows, width)
+    out, log_sum, *_ = reference(wide(q), wide(kv), wide(sink), indices, wide(d_out))
+    assert len(device.library.forward_tiles) > 1
+    for tiles in device.library.forward_tiles:
+        found = forward(device, q, kv, sink, indices, tiles)
+        assert_close(found[0], out, NOISE / 2)
+        assert_close(found[1], log_sum)
+
+
+@SHAPES
+def test_backward(device, draw, tokens, heads, rows, width):
+    q, kv, sink, indices, d_out = inputs = problem(draw, tokens, heads, rows, width)
+    expected = reference(wide(q), wide(kv), wide(sink), indices, wide(d_out))[2:]
+    assert device.library.backward_tiles
+    for tiles in device.library.backward_tiles:
+        found = backward(device, *inputs, tiles, chunk=tokens - tokens // 9 if tokens > 3 else 2)
+        for gradient, wanted in zip(found, expected, strict=True):
+            assert_close(gradient, wanted, 2 * NOISE)
+
+
+@cases()
+def test_the_padding_of_the_576_wide_layout_is_never_read(device, draw):
+    q, kv, *rest = problem(draw, 2, 3, 20, 33)
+    padded = [np.concatenate([x, np.full((*x.shape[:-1], 64), np.nan, x.dtype)], -1) for x in (q, kv)]
+    tiles = device.library.forward_tiles[0]
+    assert_same_bits(
+        forward(device, *padded, *rest[:2], tiles)[0], forward(device, q, kv, *rest[:2], tiles)[0]
+    )
+    tiles = device.library.backward_tiles[0]
+    plain, found = backward(device, q, kv, *rest, tiles, 2), backward(device, *padded, *rest, tiles, 2)
+    for gradient, wanted in zip(found[:2], plain[:2], strict=True):
+        assert_same_bits(gradient[..., :512], wanted)
+        assert (gradient[..., 512:] == 0).all()
+
+
+@cases()
+def test_huge_scores_and_no_sink(device, draw):
+    q, kv, sink, indices, d_out = problem(draw, 2, 2, 90, 130)
+    q, sink = (q * 64).astype("bfloat16"), np.float32([-np.inf, 500])
+    out, log_sum, *_ = reference(wide(q), wide(kv), wide(sink), indices, wide(d_out))
+    found = forward(device, q, kv, sink, indices, device.library.forward_tiles[0])
+    assert_close(found[0], out, NOISE)
+    assert_close(found[1], log_sum)
+
+
+@cases()
+def test_no_tokens_give_zero_gradients(device, draw):
+    _, d_kv, d_sink = backward(device, *problem(draw, 0, 2, 3, 4), device.library.backward_tiles[0], 1)
+    assert (d_kv == 0).all() and (d_sink == 0).all()
