@@ -1,0 +1,90 @@
+"""The model over a whole sequence, or over one rank's share of it. It is differentiable."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from . import autograd, blocks, ops
+from .config import CSA, HCA, WINDOW, Config
+from .parallel import Ranks, gathered, with_boundary
+from .weights import Attention, Compressor, Experts, Site, Weights
+
+
+def pool(x: Tensor, w: Compressor, angles: Tensor, ranks: Ranks | None) -> Tensor:
+    """The whole sequence's pool. `x` has this rank's tokens, after the group before them if CSA has one."""
+    ratio = len(w.bias)
+    rows = autograd.compress(blocks.linear(x, w.values), blocks.linear(x, w.logits), w.bias)
+    rows = rows[(len(x) - len(angles)) // ratio :]
+    first_tokens = angles[: len(rows) * ratio : ratio].contiguous()
+    return gathered(autograd.rms_norm(rows, w.gain, first_tokens), ranks)
+
+
+def attention(x: Tensor, w: Attention, config: Config, ranks: Ranks | None = None) -> Tensor:
+    tokens = len(x)
+    q_offset = ranks.rank * tokens if ranks else 0
+    local = torch.arange(tokens, device=x.device)
+    angles = blocks.rotary_angles(local + q_offset, w.ratio)
+    latent, kv = blocks.latent_and_kv(x, w)
+    latent = autograd.rms_norm(latent, w.latent_gain, None)
+
+    # The KV rows are [the window before this rank | its own tokens | the whole pool].
+    rows = with_boundary(autograd.rms_norm(kv, w.kv_gain, angles), WINDOW, ranks)
+    indices = local[:, None] + torch.arange(1, WINDOW + 1, device=x.device)
+    indices = indices.masked_fill(indices + q_offset < WINDOW, -1)
+    if w.compressor:
+        # The first rank drops the zeros: its first row has no slots before it, which is not slots of zero.
+        source = with_boundary(x, CSA, ranks)[0 if q_offset else CSA :] if w.ratio == CSA else x
+        pooled = pool(source, w.compressor, angles, ranks)
+        if w.indexer:
+            with torch.no_grad():
+                keys = pool(source, w.indexer.compressor, angles, ranks)
+                q, weights = blocks.indexer_queries(x, latent, w.indexer, angles)
+                _, chosen = ops.indexer_top_k(q, keys, weights, config.indexer_top_k, q_offset)
+        else:
+            chosen = torch.arange(len(pooled), device=x.device)
+            chosen = torch.where(chosen < (local[:, None] + q_offset + 1) // HCA, chosen, -1)
+        indices = torch.cat([indices, torch.where(chosen >= 0, chosen + len(rows), -1)], 1)
+        rows = torch.cat([rows, pooled])
+
+    attended = autograd.sparse_mla(blocks.queries(latent, w, angles), rows, indices.int(), w.sink)
+    return blocks.linear(blocks.group_outputs(attended, w, angles), w.output)
+
+
+def experts(x: Tensor, tokens: Tensor, w: Experts, config: Config) -> Tensor:
+    chosen, weights = blocks.route(x, tokens, w, config.chosen_experts)
+    # Sorted by expert, each one's tokens are a dense product.
+    order = chosen.flatten().argsort(stable=True)
+    counts = chosen.flatten().bincount(minlength=config.experts).tolist()
+    batches = x[order // config.chosen_experts].split(counts)
+    outputs = torch.cat(list(map(blocks.expert, batches, w.gate_up, w.down)))
+    routed = (outputs[order.argsort()].unflatten(0, chosen.shape) * weights[..., None]).sum(1)
+    return (routed + blocks.expert(x, w.shared_gate_up, w.shared_down)).to(x.dtype)
+
+
+def forward(tokens: Tensor, weights: Weights, config: Config, ranks: Ranks | None = None) -> Tensor:
+    """The final hidden states of this rank's int32 token ids."""
+    if len(tokens) == 0 or (ranks and len(tokens) % HCA != 0):
+        raise ValueError(
+            f"there are {len(tokens)} tokens, but a sequence needs 1, and a rank a multiple of {HCA}"
+        )
+    state, previous_pre = blocks.first_state(weights.embedding[tokens])
+
+    def through(site: Site, sublayer: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        pre, post, comb = autograd.mhc_coefficients(state, site.mix, site.bias, site.scale)
+        x = autograd.mhc_combine(state, previous_pre if config.pre_from_previous else pre, site.gain)
+        return autograd.mhc_post(state, sublayer(x), post, comb), pre
+
+    for layer in weights.layers:
+        sublayer = partial(attention, w=layer.attention, config=config, ranks=ranks)
+        state, previous_pre = through(layer.attention_site, sublayer)
+        sublayer = partial(experts, tokens=tokens, w=layer.experts, config=config)
+        state, previous_pre = through(layer.experts_site, sublayer)
+    head = weights.head
+    pre = (
+        previous_pre
+        if config.pre_from_previous
+        else autograd.mhc_head(state, head.mix, head.bias, head.scale)
+    )
+    return autograd.mhc_combine(state, pre, head.gain)
