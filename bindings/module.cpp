@@ -4,8 +4,11 @@
 
 #include <system_error>
 
+#include "capture/declarations.hpp"
 #include "capture/error.hpp"
 #include "capture/recording_file.hpp"
+#include "capture/spelling.hpp"
+#include "passes/checks.hpp"
 #include "passes/overview.hpp"
 #include "passes/pipeline.hpp"
 
@@ -35,7 +38,26 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("pid", &Source::pid)
       .def_readonly("number", &Source::number)
       .def_readonly("label", &Source::label)
-      .def_readonly("device", &Source::device);
+      .def_readonly("device", &Source::device)
+      .def("where", where_in);
+
+  py::class_<Finding>(module, "Finding")
+      .def_readonly("key", &Finding::key)
+      .def_readonly("certain", &Finding::certain)
+      .def_readonly("repaired", &Finding::repaired)
+      .def_readonly("suppressed", &Finding::suppressed)
+      .def("matches",
+           [](const Finding& finding, const std::vector<std::string>& patterns) {
+             return is_suppressed(finding, patterns);
+           })
+      .def("with_repeat",
+           [](const Finding& finding, const Finding& repeat) {
+             std::vector<Finding> folded = {finding};
+             fold_into(folded, repeat);
+             return folded.front();
+           })
+      .def("message", message_of)
+      .def("to_json", py::overload_cast<const Finding&>(to_json));
 
   py::class_<Recording>(module, "Recording")
       .def_static("from_json", recording_from_json)
@@ -43,12 +65,18 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("passes", &Recording::passes)
       .def_readonly("reason", &Recording::reason)
       .def_readonly("before", &Recording::before)
+      .def_property_readonly("findings", [](const Recording& recording) { return recording.findings; })
       .def_property_readonly("result", &Recording::result)
       .def_property_readonly("outcome",
-                             [](const Recording& recording) { return outcome_name(recording.outcome); })
+                             [](const Recording& recording) { return spelling(recording.outcome); })
       .def("run_passes",
-           [](Recording& recording, std::string_view list) { run_pipeline(parse_pipeline(list), recording); })
+           [](Recording& recording, std::string_view list) {
+             run_pipeline(parse_pipeline(list), recording);
+             run_checks(recording);
+           })
       .def("save", [](const Recording& recording, const std::string& path) { save(recording, path); });
 
+  module.def("suppressed_by",
+             [](std::string_view settings) { return settings_from_json(settings).suppress; });
   module.def("check_passes", [](std::string_view list) { parse_pipeline(list); });
 }

@@ -1,7 +1,15 @@
 add_library(inlane_capture STATIC
+  arguments.cpp
   collectives.cpp
   dag.cpp
+  declarations.cpp
+  eager_order.cpp
+  finding.cpp
   graph.cpp
+  kernel_facts.cpp
+  kernel_name.cpp
+  memory_map.cpp
+  reachability.cpp
   recorder.cpp
   recording_file.cpp
   recording_reader.cpp

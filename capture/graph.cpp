@@ -35,6 +35,23 @@ void validate_parents(const Graph& graph) {
   }
 }
 
+void validate_references(const Graph& graph) {
+  const auto has_site = [&](const Work& work) { return !work.site || *work.site < graph.sites.size(); };
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (!has_site(node.work) || (node.stray && *node.stray >= graph.strays.size())) {
+      reject(i, "names a site or a stray that does not exist");
+    }
+  }
+  NodeIndex earliest = 0;
+  for (const Stray& stray : graph.strays) {
+    if (!has_site(stray.work) || stray.position > graph.nodes.size() ||
+        stray.position < std::exchange(earliest, stray.position)) {
+      throw InputError("a stray is out of order, or names a site or a position that does not exist");
+    }
+  }
+}
+
 }  // namespace
 
 bool Node::operator==(const Node& other) const = default;
@@ -55,6 +72,18 @@ std::size_t count_edges(const Graph& graph) {
     edges += node.parents.size();
   }
   return edges;
+}
+
+Site site_of(const Graph& graph, const Work& work) { return work.site ? graph.sites.at(*work.site) : Site{}; }
+
+std::vector<Access> accesses_within(const Node& node) {
+  std::vector<Access> accesses = node.work.accesses;
+  for (const Graph& body : node.bodies) {
+    for (const Node& inner : body.nodes) {
+      std::ranges::copy(accesses_within(inner), std::back_inserter(accesses));
+    }
+  }
+  return accesses;
 }
 
 Order positions_in(std::span<const NodeIndex> order) {
@@ -102,6 +131,7 @@ void validate(const Graph& graph) {
       throw InputError("a fork or join names a node that does not exist");
     }
   }
+  validate_references(graph);
   validate_parents(graph);
   topological_order(Dag(graph));
 }

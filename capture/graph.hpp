@@ -10,6 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include "capture/access.hpp"
+#include "capture/site.hpp"
+
 namespace inlane {
 
 using NodeIndex = std::uint32_t;
@@ -57,6 +60,7 @@ struct Edge {
 // The attributes that passes look at.
 inline constexpr const char* kDeviceUpdatable = "device_updatable";
 inline constexpr const char* kWithinDevice = "within_device";  // of a copy
+inline constexpr const char* kPtxVersion = "ptx_version";      // 90 is sm_90
 
 // What a node does, apart from its place in the graph.
 struct Work {
@@ -69,7 +73,9 @@ struct Work {
   std::map<std::string, std::int64_t> attributes{};  // only those that are not 0
   std::optional<StreamIndex> stream{};               // unknown for a node that was not captured
   bool may_wait = false;                             // on another GPU or process
-  bool fixed = false;  // the driver hides part of it, so it cannot be created again
+  bool fixed = false;                   // the driver hides part of it, so it cannot be created again
+  std::vector<Access> accesses{};       // only read where there are strays, or the checks are on
+  std::optional<std::uint32_t> site{};  // in the graph's `sites`
   bool operator==(const Work&) const = default;
 };
 
@@ -80,6 +86,8 @@ struct Node {
   Work work{};
   std::vector<Edge> parents{};  // in the driver's order, by which an update pairs nodes
   std::vector<Graph> bodies;    // a child-graph node has exactly one
+  std::optional<std::uint32_t>
+      stray{};  // in the graph's `strays`, if a repair added it under the next free id
   bool operator==(const Node& other) const;
 };
 
@@ -94,13 +102,36 @@ struct StreamWait {
   bool operator==(const StreamWait&) const = default;
 };
 
+enum class StreamKind : std::uint8_t { kLegacy, kPerThread, kOther };
+
+// Work that went to a stream outside the capture while it was open.
+struct Stray {
+  Work work{};
+  NodeIndex position = 0;  // how many nodes the graph had by then
+  StreamKind stream = StreamKind::kLegacy;
+  bool declared = false;      // its kernel, as scratch
+  bool other_thread = false;  // than the capturing one; only recorded if the user declared it
+  bool held_back = false;     // it would have ended the capture, so it never ran
+  bool temporary = false;     // one of its buffers may be a temporary from outside the graph's pool
+  std::string obstacle{};     // why it cannot be a node, whatever the user declares
+  bool operator==(const Stray&) const = default;
+};
+
 struct Graph {
   std::vector<Node> nodes{};  // in creation order, which need not be topological
   std::vector<StreamWait> waits{};
+  std::vector<Stray> strays{};  // in the order of their calls
+  std::vector<Site> sites{};
   bool operator==(const Graph&) const = default;
 };
 
 std::size_t count_edges(const Graph& graph);
+
+// Empty if it was not recorded.
+Site site_of(const Graph& graph, const Work& work);
+
+// Those of a child graph's nodes too.
+std::vector<Access> accesses_within(const Node& node);
 
 // `result[order[i]] == i`. `order` must be a permutation.
 Order positions_in(std::span<const NodeIndex> order);

@@ -1,6 +1,7 @@
 // A JSON value that knows its place in the file, so that every complaint can name it.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -13,6 +14,25 @@
 
 namespace inlane {
 
+// `what` is such as "a settings file". Throws InputError.
+inline nlohmann::json parse_json(std::string_view text, const std::string& what) {
+  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+    throw InputError("the file is empty");
+  }
+  try {
+    return nlohmann::json::parse(text, nullptr, true, /*ignore_comments=*/true);
+  } catch (const nlohmann::json::parse_error& error) {
+    if (error.byte > text.size()) {
+      throw InputError("the file is truncated: its JSON ends early");
+    }
+    const auto line = 1 + std::ranges::count(text.substr(0, error.byte - 1), '\n');
+    throw InputError("not " + what + ": invalid JSON on line " + std::to_string(line) + ", at byte " +
+                     std::to_string(error.byte));
+  } catch (const nlohmann::json::out_of_range&) {
+    throw InputError("not " + what + ": it holds a number that is too large");
+  }
+}
+
 class JsonField {
  public:
   explicit JsonField(const nlohmann::json& value, std::string path = "")
@@ -21,6 +41,7 @@ class JsonField {
   [[noreturn]] void reject(const std::string& problem) const { throw InputError(path_ + " " + problem); }
 
   [[nodiscard]] bool is_object() const { return value_->is_object(); }
+  [[nodiscard]] bool is_list() const { return value_->is_array(); }
 
   // A key that is null counts as absent.
   [[nodiscard]] std::optional<JsonField> find(const std::string& key) const {
@@ -75,7 +96,7 @@ class JsonField {
 
   template <class Visit>
   void for_each(Visit visit) const {
-    expect(value_->is_array(), "a list");
+    expect(is_list(), "a list");
     for (std::size_t i = 0; i < value_->size(); ++i) {
       visit(JsonField((*value_)[i], path_ + "[" + std::to_string(i) + "]"));
     }

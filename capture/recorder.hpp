@@ -53,6 +53,7 @@ class Recorder {
   [[nodiscard]] bool began_on(StreamKey stream) const { return stream == origin_; }
   [[nodiscard]] bool forked() const { return frontiers_.size() > 1; }
 
+  [[nodiscard]] const std::map<StreamKey, StreamIndex>& streams() const { return numbers_; }
   void uses_context(Handle context);
   // The stream's own work has brought it to `frontier`.
   void reached(StreamKey stream, const Frontier& frontier);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "capture/finding.hpp"
 #include "capture/graph.hpp"
 
 namespace inlane {
@@ -17,20 +18,25 @@ enum class Outcome : std::uint8_t {
   kUnchanged,      // no pass found anything to gain
   kRewritten,      // the driver got `after`
   kPassedThrough,  // the driver got the program's graph, for `reason`
+  kNoGraph,        // it only holds findings: of a capture that failed, or of work outside any capture
 };
-
-std::string_view outcome_name(Outcome outcome);
 
 // Where a graph was seen.
 struct Source {
   std::optional<std::uint32_t> rank{};
   std::uint32_t pid = 0;
-  std::uint32_t number = 0;  // counts the process's instantiations from 1
+  std::uint32_t number = 0;  // counts the process's instantiations from 1; 0 if there was none
   std::string label{};
   std::string device{};
   std::uint32_t driver_version = 0;
   bool operator==(const Source&) const = default;
 };
+
+// Such as `graph 3 "decode"`.
+std::string name_of(const Source& source);
+
+// Where a finding of the source's was made, such as `in graph 3 "decode"`.
+std::string where_in(const Source& source);
 
 struct Recording {
   Source source{};
@@ -39,12 +45,14 @@ struct Recording {
   std::string reason{};
   Graph before{};
   std::optional<Graph> after{};  // present exactly if rewritten
+  std::vector<Finding> findings{};
 
   [[nodiscard]] const Graph& result() const { return after ? *after : before; }
   bool operator==(const Recording&) const = default;
 };
 
 std::string to_json(const Recording& recording);
+std::string to_json(const Finding& finding);
 
 // Throws InputError, naming the cause and its place in the file.
 Recording recording_from_json(std::string_view text);

@@ -1,7 +1,9 @@
 #include "capture/recording_file.hpp"
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
+#include <memory>
 #include <string>
 #include <system_error>
 
@@ -85,6 +87,27 @@ fs::path save_in(const Recording& recording, const fs::path& folder) {
       return path;
     }
   }
+}
+
+void amend(const fs::path& path, const std::vector<Finding>& findings) {
+  Recording recording = recording_from_json(read_file(path));
+  for (const Finding& finding : findings) {
+    fold_into(recording.findings, finding);
+  }
+  save(recording, path);
+}
+
+std::string read_file(const fs::path& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  std::string text;
+  std::array<char, BUFSIZ> chunk{};
+  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+    text.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
+  }
+  return text;
 }
 
 }  // namespace inlane

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "capture/json_field.hpp"
-#include "capture/recording.hpp"
+#include "capture/spelling.hpp"
 
 namespace inlane {
 namespace {
@@ -30,6 +30,60 @@ void read_dimensions(const JsonField& node, const char* key, std::array<std::uin
   }
 }
 
+template <class Enum>
+Enum read_enum(const JsonField& field) {
+  const auto& names = kSpellings<Enum>;
+  const auto* found = std::ranges::find(names, field.as<std::string>());
+  if (found == names.end()) {
+    std::string list;
+    for (const char* name : names) {
+      list += (list.empty() ? "" : ", ") + std::string(name);
+    }
+    field.reject("must be one of " + list);
+  }
+  return static_cast<Enum>(found - names.begin());
+}
+
+// Sums of these must not wrap.
+std::uint64_t read_extent(const JsonField& field, const char* key) {
+  const auto value = field.find(key);
+  if (value && value->as<std::int64_t>() < 0) {
+    value->reject("must not be negative");
+  }
+  return value ? value->as<std::uint64_t>() : 0;
+}
+
+Access read_access(const JsonField& field) {
+  Access access{read_extent(field, "address"), read_extent(field, "bytes"),
+                read_enum<Direction>(field.at("direction")), read_enum<Trust>(field.at("trust"))};
+  field.read("exact", access.exact);
+  field.read("scratch", access.scratch);
+  field.read("argument", access.argument);
+  if (const auto buffer = field.find("buffer")) {
+    access.buffer = {read_enum<BufferKind>(buffer->at("kind")), read_extent(*buffer, "start"),
+                     read_extent(*buffer, "size"), read_extent(*buffer, "generation")};
+    buffer->read("pooled", access.buffer.pooled);
+  }
+  return access;
+}
+
+Frame read_frame(const JsonField& field) {
+  Frame frame;
+  field.read("function", frame.function);
+  field.read("file", frame.file);
+  field.read("line", frame.line);
+  field.read("module", frame.module);
+  field.read("offset", frame.offset);
+  return frame;
+}
+
+Site read_site(const JsonField& field) {
+  Site site;
+  field.for_each("native", [&](const JsonField& frame) { site.native.push_back(read_frame(frame)); });
+  field.for_each("python", [&](const JsonField& frame) { site.python.push_back(read_frame(frame)); });
+  return site;
+}
+
 Work read_work(const JsonField& field) {
   const auto kind = kind_named(field.at("kind").as<std::string>());
   if (!kind) {
@@ -44,6 +98,8 @@ Work read_work(const JsonField& field) {
   field.read("bytes", work.bytes);
   field.read("may_wait", work.may_wait);
   field.read("fixed", work.fixed);
+  field.read("site", work.site);
+  field.for_each("accesses", [&](const JsonField& access) { work.accesses.push_back(read_access(access)); });
   if (const auto attributes = field.find("attributes")) {
     attributes->for_each_member([&](const std::string& name, const JsonField& value) {
       work.attributes[name] = value.as<std::int64_t>();
@@ -57,7 +113,22 @@ Node read_node(const JsonField& field, int depth) {
   field.at("parents").for_each([&](const JsonField& edge) { node.parents.push_back(read_edge(edge)); });
   field.for_each("bodies",
                  [&](const JsonField& body) { node.bodies.push_back(read_graph(body, depth + 1)); });
+  field.read("stray", node.stray);
   return node;
+}
+
+Stray read_stray(const JsonField& field) {
+  Stray stray{read_work(field), field.at("position").as<NodeIndex>(),
+              read_enum<StreamKind>(field.at("sent_to"))};
+  if (stray.work.kind > NodeKind::kMemset) {
+    field.at("kind").reject("must be kernel, memcpy or memset");
+  }
+  field.read("declared", stray.declared);
+  field.read("other_thread", stray.other_thread);
+  field.read("held_back", stray.held_back);
+  field.read("temporary", stray.temporary);
+  field.read("obstacle", stray.obstacle);
+  return stray;
 }
 
 StreamWait read_wait(const JsonField& field) {
@@ -73,6 +144,8 @@ Graph read_graph(const JsonField& field, int depth) {
   Graph graph;
   field.at("nodes").for_each([&](const JsonField& node) { graph.nodes.push_back(read_node(node, depth)); });
   field.for_each("waits", [&](const JsonField& wait) { graph.waits.push_back(read_wait(wait)); });
+  field.for_each("strays", [&](const JsonField& stray) { graph.strays.push_back(read_stray(stray)); });
+  field.for_each("sites", [&](const JsonField& site) { graph.sites.push_back(read_site(site)); });
   return graph;
 }
 
@@ -103,37 +176,25 @@ Source read_source(const JsonField& field) {
   return source;
 }
 
-Outcome read_outcome(const JsonField& field) {
-  for (const Outcome outcome : {Outcome::kUnchanged, Outcome::kRewritten, Outcome::kPassedThrough}) {
-    if (field.as<std::string>() == outcome_name(outcome)) {
-      return outcome;
-    }
-  }
-  field.reject("must be unchanged, rewritten or passed-through");
-}
-
-nlohmann::json parse(std::string_view text) {
-  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
-    throw InputError("the file is empty");
-  }
-  try {
-    return nlohmann::json::parse(text);
-  } catch (const nlohmann::json::parse_error& error) {
-    if (error.byte > text.size()) {
-      throw InputError("the file is truncated: its JSON ends early");
-    }
-    const auto line = 1 + std::ranges::count(text.substr(0, error.byte - 1), '\n');
-    throw InputError("not an inlane recording: invalid JSON on line " + std::to_string(line) + ", at byte " +
-                     std::to_string(error.byte));
-  } catch (const nlohmann::json::out_of_range&) {
-    throw InputError("not an inlane recording: it holds a number that is too large");
-  }
+Finding read_finding(const JsonField& field) {
+  Finding finding{field.at("id").as<std::string>(), field.at("key").as<std::string>()};
+  field.read("certain", finding.certain);
+  field.read("repaired", finding.repaired);
+  field.read("suppressed", finding.suppressed);
+  field.read("count", finding.count);
+  field.read("fix", finding.fix);
+  field.for_each("nodes", [&](const JsonField& node) { finding.nodes.push_back(node.as<NodeIndex>()); });
+  field.for_each("lines", [&](const JsonField& line) { finding.lines.push_back(line.as<std::string>()); });
+  field.for_each("places", [&](const JsonField& place) {
+    finding.places.push_back({place.at("role").as<std::string>(), read_site(place)});
+  });
+  return finding;
 }
 
 }  // namespace
 
 Recording recording_from_json(std::string_view text) {
-  const nlohmann::json json = parse(text);
+  const nlohmann::json json = parse_json(text, "an inlane recording");
   if (!json.is_object() || !json.contains("format") || json["format"] != "inlane-recording") {
     throw InputError(R"(not an inlane recording: it lacks "format": "inlane-recording")");
   }
@@ -149,7 +210,9 @@ Recording recording_from_json(std::string_view text) {
   }
   Recording recording{read_source(root.at("source"))};
   root.for_each("passes", [&](const JsonField& pass) { recording.passes.push_back(pass.as<std::string>()); });
-  recording.outcome = read_outcome(root.at("outcome"));
+  recording.outcome = read_enum<Outcome>(root.at("outcome"));
+  root.for_each("findings",
+                [&](const JsonField& field) { recording.findings.push_back(read_finding(field)); });
   root.read("reason", recording.reason);
   recording.before = read_valid_graph(root.at("before"));
   if (!in_program_order(recording.before)) {

@@ -1,6 +1,11 @@
 #include "capture/text.hpp"
 
+#include <fnmatch.h>
+#include <iconv.h>
+
 #include <algorithm>
+#include <array>
+#include <charconv>
 
 namespace inlane {
 
@@ -29,6 +34,46 @@ std::string printable(std::string_view text) {
     }
   }
   return result;
+}
+
+bool matches(const std::string& pattern, const std::string& text) {
+  return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+std::string hex(std::uint64_t number) {
+  constexpr int kBase = 16;
+  std::array<char, 2 * sizeof number> digits{};
+  return "0x" + std::string(digits.begin(), std::to_chars(digits.begin(), digits.end(), number, kBase).ptr);
+}
+
+std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
+  }
+  return lines;
+}
+
+std::string as_utf8(std::string_view text) {
+  std::string input(text);
+  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) {
+    return input;
+  }
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    return input;
+  }
+  std::string output(2 * input.size(), '\0');
+  char* from = input.data();
+  char* to = output.data();
+  std::size_t unread = input.size();
+  std::size_t room = output.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  return unread == 0 ? output.substr(0, output.size() - room) : input;
 }
 
 }  // namespace inlane

@@ -1,6 +1,7 @@
-// Text that comes from users.
+// Text that comes from users, or is shown to them.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,5 +13,20 @@ std::vector<std::string> split_list(std::string_view list);
 
 // Escapes control characters, so that the text stays on one line and cannot drive a terminal.
 std::string printable(std::string_view text);
+
+// Whether the text equals the pattern, or matches it as a shell would.
+bool matches(const std::string& pattern, const std::string& text);
+
+// Such as "0x7f00".
+std::string hex(std::uint64_t number);
+
+// A path without its folders.
+std::string base_name(const std::string& path);
+
+// Without their ends.
+std::vector<std::string_view> lines_of(std::string_view text);
+
+// Converts UTF-16, as Windows tools save it, and leaves all else as it is.
+std::string as_utf8(std::string_view text);
 
 }  // namespace inlane

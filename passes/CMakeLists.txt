@@ -1,10 +1,21 @@
 add_library(inlane_passes STATIC
+  check_lanes.cpp
+  check_races.cpp
+  check_strays.cpp
+  checks.cpp
   demand_order.cpp
   driver_view.cpp
+  full_edges.cpp
   join_adjacent.cpp
   lane_model.cpp
   overview.cpp
   pipeline.cpp
+  race_search.cpp
   registry.cpp
-  verifier.cpp)
+  scratch_stream.cpp
+  serialize.cpp
+  stray_verdict.cpp
+  timeline.cpp
+  verifier.cpp
+  words.cpp)
 target_link_libraries(inlane_passes PUBLIC inlane_capture PRIVATE Boost::headers)

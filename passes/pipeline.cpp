@@ -1,7 +1,8 @@
 #include "passes/pipeline.hpp"
 
 #include <algorithm>
-#include <set>
+#include <charconv>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -14,19 +15,45 @@
 namespace inlane {
 namespace {
 
-std::string_view known_name(std::string_view name) {
-  std::string names;
-  for (const Pass& pass : registry()) {
-    if (pass.name == name) {
-      return name;
+Pass pass_named(std::string_view word) {
+  const std::string_view name = word.substr(0, word.find('='));
+  const auto known = std::ranges::find(registry(), name, &Pass::name);
+  if (known == registry().end()) {
+    std::string names;
+    for (const Pass& pass : registry()) {
+      names += (names.empty() ? "" : ", ") + std::string(pass.name);
     }
-    names += (names.empty() ? "" : ", ") + std::string(pass.name);
+    throw InputError("there is no pass \"" + printable(name) + "\"; choose from " + names +
+                     ", or none by itself");
   }
-  throw InputError("there is no pass \"" + printable(name) + "\"; choose from " + names +
-                   ", or none by itself");
+  Pass pass = *known;
+  if (name != word) {
+    const auto [end, error] =
+        std::from_chars(word.begin() + name.size() + 1, word.end(), pass.seed.emplace());
+    if (!pass.takes_seed || error != std::errc() || end != word.end()) {
+      throw InputError("in \"" + printable(word) + "\", " +
+                       (pass.takes_seed ? "the seed must be a whole number" : "the pass takes no seed"));
+    }
+  }
+  return pass;
 }
 
-// The driver refuses to clone these graphs, and the program's own graph is never edited.
+bool would_gain(const Pass& pass, const Graph& graph) {
+  return pass.rewrite != nullptr &&
+         (pass.licence == Licence::kReorder ? predict_lanes(graph).count > 1
+                                            : pass.rewrite(graph, pass.seed).has_value());
+}
+
+void run_pass(const Pass& pass, Recording& recording) {
+  if (std::optional<Graph> result = pass.rewrite(recording.result(), pass.seed)) {
+    (pass.licence == Licence::kReorder ? verify : verify_added_order)(recording.result(), *result);
+    recording.after = std::move(result);
+    recording.outcome = Outcome::kRewritten;
+  }
+}
+
+}  // namespace
+
 std::optional<std::string> why_not_editable(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     switch (node.work.kind) {
@@ -48,33 +75,34 @@ std::optional<std::string> why_not_editable(const Graph& graph) {
   return std::nullopt;
 }
 
-}  // namespace
-
 std::vector<Pass> parse_pipeline(std::string_view list) {
   const std::vector<std::string> words = split_list(list);
   if (words == std::vector<std::string>{"none"}) {
     return {};
   }
   const auto adjusts = [](const std::string& word) { return word.starts_with('+') || word.starts_with('-'); };
-  std::set<std::string_view> chosen;
+  std::map<std::string_view, Pass> chosen;
   if (std::ranges::all_of(words, adjusts)) {
     for (const Pass& pass : registry()) {
       if (pass.on_by_default) {
-        chosen.insert(pass.name);
+        chosen.emplace(pass.name, pass);
       }
     }
   }
   for (const std::string& word : words) {
-    const std::string_view name = known_name(std::string_view(word).substr(adjusts(word) ? 1 : 0));
+    const Pass pass = pass_named(std::string_view(word).substr(adjusts(word) ? 1 : 0));
     if (word.starts_with('-')) {
-      chosen.erase(name);
+      chosen.erase(pass.name);
     } else {
-      chosen.insert(name);
+      chosen.insert_or_assign(pass.name, pass);
     }
   }
   std::vector<Pass> passes;
-  std::ranges::copy_if(registry(), std::back_inserter(passes),
-                       [&](const Pass& pass) { return chosen.contains(pass.name); });
+  for (const Pass& pass : registry()) {
+    if (chosen.contains(pass.name)) {
+      passes.push_back(chosen.at(pass.name));
+    }
+  }
   return passes;
 }
 
@@ -85,29 +113,28 @@ void pass_through(Recording& recording, std::string reason) {
 }
 
 void run_pipeline(std::span<const Pass> passes, Recording& recording) {
+  if (recording.outcome == Outcome::kNoGraph) {
+    return;
+  }
   recording.outcome = Outcome::kUnchanged;
   recording.reason.clear();
   recording.after.reset();
   recording.passes.clear();
   for (const Pass& pass : passes) {
-    recording.passes.emplace_back(pass.name);
+    recording.passes.push_back(std::string(pass.name) + (pass.seed ? "=" + std::to_string(*pass.seed) : ""));
   }
-  if (passes.empty()) {
-    return;
-  }
-  if (auto reason = why_not_editable(recording.before)) {
-    if (predict_lanes(recording.before).count > 1) {
-      pass_through(recording, *std::move(reason));
-    }
-    return;
-  }
+  const std::optional<std::string> obstacle = why_not_editable(recording.before);
   for (const Pass& pass : passes) {
     try {
-      if (std::optional<Graph> result = pass.rewrite(recording.result())) {
-        verify(recording.before, *result);
-        recording.after = std::move(result);
-        recording.outcome = Outcome::kRewritten;
+      if (pass.rewrite != nullptr && !obstacle) {
+        run_pass(pass, recording);
+      } else if (obstacle && would_gain(pass, recording.before)) {
+        pass_through(recording, *obstacle);
+        return;
       }
+    } catch (const Declined& declined) {
+      pass_through(recording, std::string(pass.name) + " cannot run: " + declined.what());
+      return;
     } catch (const std::exception& error) {
       const bool stopped = dynamic_cast<const VerifierError*>(&error) != nullptr;
       pass_through(recording, (stopped ? "the verifier stopped pass " : "there was a fault in pass ") +

@@ -11,12 +11,15 @@
 namespace inlane {
 
 // `list` is comma-separated: names to run instead of the default, `+name` and `-name` to adjust it, or
-// `none`. An empty list is the default. Throws InputError.
+// `none`. An empty list is the default. A pass that takes a seed gets it as `name=seed`. Throws InputError.
 std::vector<Pass> parse_pipeline(std::string_view list);
 
 // Runs `passes` on `recording.before` and fills in the passes, outcome, reason and `after`. A pass that
 // throws or fails verification makes the graph pass through.
 void run_pipeline(std::span<const Pass> passes, Recording& recording);
+
+// The driver refuses to clone some graphs, and the program's own is never edited.
+std::optional<std::string> why_not_editable(const Graph& graph);
 
 void pass_through(Recording& recording, std::string reason);
 

@@ -2,13 +2,29 @@
 
 #include <array>
 
+#include "passes/full_edges.hpp"
 #include "passes/join_adjacent.hpp"
+#include "passes/scratch_stream.hpp"
+#include "passes/serialize.hpp"
 
 namespace inlane {
+namespace {
+
+template <std::optional<Graph> (*Rewrite)(const Graph&)>
+std::optional<Graph> unseeded(const Graph& graph, Seed /*seed*/) {
+  return Rewrite(graph);
+}
+
+}  // namespace
 
 std::span<const Pass> registry() {
+  // The verifier finds nodes by their ids, so the pass that takes them out of that order comes last.
   static constexpr std::array kPasses = {
-      Pass{"join-adjacent", true, join_adjacent},
+      Pass{kScratchStream, true, unseeded<scratch_stream>, Licence::kAddOrder},
+      Pass{kEagerScratch},
+      Pass{"full-edges", false, unseeded<full_edges>, Licence::kAddOrder},
+      Pass{"serialize", false, serialize, Licence::kAddOrder, true},
+      Pass{"join-adjacent", true, unseeded<join_adjacent>},
   };
   return kPasses;
 }

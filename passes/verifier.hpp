@@ -22,4 +22,11 @@ class VerifierError : public std::runtime_error {
 //  - The lane model predicts fewer lanes.
 void verify(const Graph& before, const Graph& after);
 
+// Throws VerifierError unless `after` is `before` with nothing but work and order added:
+//  - Its nodes come first, unchanged and in their order. Each further one is a stray, and none comes twice.
+//  - There is no cycle. What a full edge ordered is still ordered, by a path that starts with a full edge.
+//  - No edge is programmatic that was not.
+//  - Unordered nodes that may wait on another GPU stay unordered.
+void verify_added_order(const Graph& before, const Graph& after);
+
 }  // namespace inlane

@@ -1,9 +1,15 @@
 add_library(inlane_plugin OBJECT
   c_api.cpp
+  calls.cpp
+  capture_end.cpp
   capture_hooks.cpp
+  child_process.cpp
   dlsym_hook.cpp
   driver.cpp
+  eager.cpp
   executable_hooks.cpp
+  failures.cpp
+  frame_names.cpp
   graph_hooks.cpp
   graph_reader.cpp
   instantiation.cpp
@@ -13,10 +19,19 @@ add_library(inlane_plugin OBJECT
   memory_hooks.cpp
   node_reader.cpp
   process.cpp
+  replayer.cpp
+  reporting.cpp
   rewriter.cpp
   rewrites.cpp
   settings.cpp
-  summary.cpp)
+  sharing_hooks.cpp
+  sites.cpp
+  strays.cpp
+  summary.cpp
+  torch_hooks.cpp
+  updates.cpp
+  watches.cpp
+  work_hooks.cpp)
 target_link_libraries(inlane_plugin PUBLIC inlane_passes inlane_cuda_headers)
 # Link-time optimisation cannot see the symbols that the assembly stubs define and use.
 target_compile_options(inlane_plugin PRIVATE -fno-lto)

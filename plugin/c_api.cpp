@@ -1,8 +1,82 @@
+#include "capture/error.hpp"
+#include "capture/text.hpp"
 #include "plugin/inlane.h"
+#include "plugin/next.hpp"
 #include "plugin/process.hpp"
+#include "plugin/replayer.hpp"
 
 namespace inlane {
 namespace {
+
+// Valid until the thread's next call.
+const char* lasting(std::string text) {
+  thread_local std::string kept;
+  kept = std::move(text);
+  return kept.c_str();
+}
+
+template <class Action>
+const char* error_of(Action action) noexcept {
+  const char* error = "out of memory";
+  guarded([&] {
+    try {
+      action();
+      error = nullptr;
+    } catch (const std::exception& caught) {
+      error = lasting(caught.what());
+    }
+  });
+  return error;
+}
+
+void declare_scratch(const void* address, std::size_t size) {
+  const std::uint64_t start = as_address(address);
+  if (size == 0) {
+    throw InputError("a scratch buffer must not be empty");
+  }
+  Process& state = process();
+  const auto declare = [&](Memory& memory) { return memory.map.declare_scratch(start, size); };
+  if (!state.memory.with(declare)) {
+    const driver::PointerInfo info = driver::pointer_info(start);
+    if (info.memory_type == 0) {
+      throw InputError(hex(start) + " is not in device or pinned memory");
+    }
+    state.memory.with([&](Memory& memory) {
+      memory.map.add(BufferKind::kDevice, info.start, info.size);
+      declare(memory);
+    });
+  }
+  state.has_declarations = true;
+}
+
+void declare_kernel(const InlaneKernel* kernel) {
+  if (kernel == nullptr || kernel->name == nullptr) {
+    throw InputError("a kernel's name must not be null");
+  }
+  const auto list = [](const InlaneArguments& given) {
+    return KernelDeclaration::Arguments(given.items,
+                                        given.items + (given.items == nullptr ? 0 : given.count));
+  };
+  const KernelDeclaration declaration{kernel->name, list(kernel->reads), list(kernel->writes),
+                                      list(kernel->scratch), kernel->all_scratch != 0};
+  validate(declaration);
+  process().memory.with([&](Memory& memory) { memory.kernels.declare(declaration); });
+  process().has_declarations = true;
+}
+
+void verify(const InlaneVerifyRequest* request, InlaneVerifyResult* result) {
+  if (request == nullptr || result == nullptr) {
+    throw InputError("the request and the result must not be null");
+  }
+  const RaceReport report = verify_graph(*request);
+  *result = {static_cast<std::uint32_t>(report.result),
+             static_cast<std::uint32_t>(report.nodes.size()),
+             {},
+             report.orders,
+             report.complete ? 1U : 0U,
+             lasting(report.message)};
+  std::ranges::copy(report.nodes, std::begin(result->nodes));
+}
 
 constexpr InlaneApi kApi = {
     INLANE_API_VERSION,
@@ -13,6 +87,11 @@ constexpr InlaneApi kApi = {
     },
     [](const char* label) { guarded([&] { thread_label() = label == nullptr ? "" : label; }); },
     [] { return thread_label().c_str(); },
+    [](const void* address, std::size_t size) { return error_of([&] { declare_scratch(address, size); }); },
+    [](const InlaneKernel* kernel) { return error_of([&] { declare_kernel(kernel); }); },
+    [](const InlaneVerifyRequest* request, InlaneVerifyResult* result) {
+      return error_of([&] { verify(request, result); });
+    },
 };
 
 }  // namespace

@@ -1,30 +1,22 @@
 #include "plugin/capture_hooks.hpp"
 
-#include <pthread.h>
-
 #include <utility>
 
+#include "plugin/eager.hpp"
+#include "plugin/failures.hpp"
 #include "plugin/graph_hooks.hpp"
-#include "plugin/graph_reader.hpp"
+#include "plugin/memory_hooks.hpp"
 #include "plugin/process.hpp"
+#include "plugin/sites.hpp"
 
 namespace inlane {
 namespace {
 
-StreamKey key_of(CUstream stream) {
-  return {reinterpret_cast<std::uintptr_t>(stream), stream == CU_STREAM_PER_THREAD ? pthread_self() : 0};
-}
-
 Frontier frontier_of(const driver::CaptureInfo& info) { return {info.frontier.begin(), info.frontier.end()}; }
 
-Process* capturing_process() {
-  Process* state = existing_process();
-  return state != nullptr && state->capturing.load(std::memory_order_relaxed) ? state : nullptr;
-}
-
-// Calls `tell(recorder, stream, frontier)` if the stream is in a capture that is being recorded.
+// Calls `tell(capture, stream, frontier)` if the stream is in a capture that is being recorded.
 template <class Tell>
-void with_recorder(Stream stream, Tell tell) noexcept {
+void with_capture(Stream stream, Tell tell) noexcept {
   Process* state = capturing_process();
   if (state == nullptr || stream.handle == CU_STREAM_LEGACY) {  // the legacy stream cannot be captured
     return;
@@ -35,40 +27,10 @@ void with_recorder(Stream stream, Tell tell) noexcept {
       return;
     }
     CUcontext context = driver::context_of(stream.handle);
-    state->captures.with([&](Captures& captures) {
-      if (const auto found = captures.open.find(info->id); found != captures.open.end()) {
-        found->second.recorder.uses_context(context);
-        tell(found->second.recorder, key_of(stream.handle), frontier_of(*info));
-      }
+    state->with_open_capture(info->id, [&](OpenCapture& capture) {
+      capture.recorder.uses_context(context);
+      tell(capture, key_of(stream.handle), frontier_of(*info));
     });
-  });
-}
-
-auto close_capture(Process& state, CUstream stream) {
-  return state.captures.with([&](Captures& captures) {
-    auto closed = captures.take_open(key_of(stream));
-    state.capturing = !captures.open.empty();
-    return closed;
-  });
-}
-
-CaptureRecord finish(const OpenCapture& capture) {
-  if (capture.into_new_graph && !capture.recorder.forked()) {
-    const std::vector<CUgraphNode> nodes = driver::nodes(capture.graph);
-    return capture.recorder.finish_unforked(Frontier(nodes.begin(), nodes.end()));
-  }
-  const Shape shape = read_shape(capture.graph);
-  return capture.recorder.finish(shape.graph, shape.handles());
-}
-
-void keep(Process& state, const OpenCapture& capture) {
-  FinishedCapture finished{capture.label, finish(capture)};
-  state.captures.with([&](Captures& captures) {
-    if (const auto earlier = captures.finished.find(capture.graph); earlier != captures.finished.end()) {
-      earlier->second.record.append(finished.record);
-    } else {
-      captures.finished.emplace(capture.graph, std::move(finished));
-    }
   });
 }
 
@@ -77,7 +39,7 @@ void keep(Process& state, const OpenCapture& capture) {
 void note_capture_began(Stream stream, bool into_new_graph) noexcept {
   guarded([&] {
     Process& state = process();
-    close_capture(state, stream.handle);  // one that ended unseen, with its context
+    state.close_capture(stream.handle);  // one that ended unseen, with its context
     const auto info = driver::try_capture_info(stream.handle);
     if (!info) {
       return;
@@ -85,9 +47,14 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
     if (into_new_graph) {
       forget_graph(info->graph);
     }
-    OpenCapture capture{
-        info->graph, into_new_graph, thread_label(),
-        Recorder(key_of(stream.handle), driver::context_of(stream.handle), frontier_of(*info))};
+    CUcontext context = driver::context_of(stream.handle);
+    OpenCapture capture{info->graph,
+                        into_new_graph,
+                        thread_label(),
+                        Recorder(key_of(stream.handle), context, frontier_of(*info)),
+                        stream.handle,
+                        context,
+                        state.memory.with([](const Memory& memory) { return memory.map.generation(); })};
     state.captures.with([&](Captures& captures) {
       captures.open.emplace(info->id, std::move(capture));
       state.capturing = true;
@@ -96,19 +63,22 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
 }
 
 void note_own_work(Stream stream) noexcept {
-  with_recorder(stream,
-                [](Recorder& recorder, StreamKey key, const Frontier& now) { recorder.reached(key, now); });
-}
-
-void note_recorded(Stream stream, CUevent event) noexcept {
-  with_recorder(stream, [&](Recorder& recorder, StreamKey key, const Frontier& now) {
-    recorder.recorded(key, event, now);
+  with_capture(stream, [](OpenCapture& capture, StreamKey key, const Frontier& now) {
+    capture.recorder.reached(key, now);
   });
 }
 
+void note_recorded(Stream stream, CUevent event) noexcept {
+  with_capture(stream, [&](OpenCapture& capture, StreamKey key, const Frontier& now) {
+    capture.recorder.recorded(key, event, now);
+  });
+  note_eager_record(stream, event);
+}
+
 void note_dependencies_set(Stream stream) noexcept {
-  with_recorder(
-      stream, [](Recorder& recorder, StreamKey key, Frontier now) { recorder.jumped(key, std::move(now)); });
+  with_capture(stream, [](OpenCapture& capture, StreamKey key, Frontier now) {
+    capture.recorder.jumped(key, std::move(now));
+  });
 }
 
 CUresult wait_event(Next<CUstream, CUevent, unsigned> next, CUstream stream, CUevent event, unsigned flags) {
@@ -118,26 +88,18 @@ CUresult wait_event(Next<CUstream, CUevent, unsigned> next, CUstream stream, CUe
   note_own_work({next, stream});
   const CUresult status = next(stream, event, flags);
   if (status == CUDA_SUCCESS) {
-    with_recorder({next, stream}, [&](Recorder& recorder, StreamKey key, Frontier now) {
-      recorder.waited(key, event, std::move(now));
-    });
+    note_eager_wait({next, stream}, event);
   }
-  return status;
-}
-
-CUresult end_capture(Next<CUstream, CUgraph*> next, CUstream stream, CUgraph* graph) {
-  const Stream origin(next, stream);
-  note_own_work(origin);
-  const CUresult status = next(stream, graph);
   if (Process* state = capturing_process()) {
     guarded([&] {
-      // Most failures end the capture too, but a call with a bad argument leaves it open.
-      if (status != CUDA_SUCCESS && origin.handle != CU_STREAM_LEGACY &&
-          driver::try_capture_info(origin.handle)) {
-        return;
-      }
-      if (const auto closed = close_capture(*state, origin.handle); closed && status == CUDA_SUCCESS) {
-        keep(*state, closed.mapped());
+      if (status == CUDA_ERROR_STREAM_CAPTURE_ISOLATION) {
+        blame_uncaptured_wait(*state, event);
+      } else if (status == CUDA_SUCCESS) {
+        Site site = state->settings.checks() && is_captured({next, stream}) ? call_site() : Site{};
+        with_capture({next, stream}, [&](OpenCapture& capture, StreamKey key, Frontier now) {
+          capture.recorder.waited(key, event, std::move(now));
+          capture.last_waits[key] = std::move(site);
+        });
       }
     });
   }
@@ -149,7 +111,7 @@ CUresult destroy_stream(Next<CUstream> next, CUstream stream) {
       state != nullptr && stream != nullptr && stream != CU_STREAM_PER_THREAD) {
     note_own_work({next, stream});
     guarded([&] {
-      close_capture(*state, stream);
+      state->close_capture(stream);
       state->captures.with([&](Captures& captures) {
         for (auto& [id, capture] : captures.open) {
           capture.recorder.destroyed(key_of(stream));
@@ -157,6 +119,7 @@ CUresult destroy_stream(Next<CUstream> next, CUstream stream) {
       });
     });
   }
+  note_stream_destroyed(stream);
   return next(stream);
 }
 

@@ -1,20 +1,15 @@
 // Hooks that feed the recorder. While no capture is open they only test one flag.
 #pragma once
 
+#include <optional>
 #include <type_traits>
 
 #include "plugin/next.hpp"
 
 namespace inlane {
 
-// A stream as the program named it, with the meaning of 0 settled.
-struct Stream {
-  CUstream handle;
-
-  template <class... Args>
-  Stream(const Next<Args...>& next, CUstream stream)
-      : handle(stream != nullptr ? stream : next.default_stream()) {}
-};
+// Of any hooked call, with its stream if it has one. It is defined in failures.cpp.
+void note_failure(const char* function, CUresult status, std::optional<CUstream> stream) noexcept;
 
 void note_capture_began(Stream stream, bool into_new_graph) noexcept;
 void note_own_work(Stream stream) noexcept;

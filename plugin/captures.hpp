@@ -1,31 +1,92 @@
 // Open captures, and what finished ones left behind, by driver handle.
 #pragma once
 
+#include <pthread.h>
+
 #include <algorithm>
-#include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <unordered_map>
 
+#include "capture/finding.hpp"
+#include "capture/memory_map.hpp"
 #include "capture/recorder.hpp"
 #include "plugin/cuda.hpp"
 
 namespace inlane {
+
+// What a node touched when it was launched. By the end of the capture, temporaries have come and gone.
+struct NodeNote {
+  std::vector<std::uint64_t> addresses;  // these tell whether the program has changed the node since
+  std::vector<Touch> touches;
+  Site site;
+};
+
+struct StrayNote {
+  Stray stray;
+  std::vector<Touch> touches;
+  Site site;
+  std::uint64_t generation = 0;        // of the memory map, when the capture began
+  std::shared_ptr<CUgraph_st> holder;  // a private graph, in which the call is kept as `node`
+  CUgraphNode node = nullptr;          // null if the stray has an obstacle
+};
+
+struct CaptureNotes {
+  std::unordered_map<Handle, NodeNote> nodes;  // only while the checks are on
+  std::vector<StrayNote> strays;
+  std::unordered_map<Handle, std::uint32_t> added;  // strays that the end of the capture made nodes of
+  std::vector<Finding> findings;
+};
 
 struct OpenCapture {
   CUgraph graph = nullptr;
   bool into_new_graph = true;
   std::string label;
   Recorder recorder;
+  CUstream origin = nullptr;
+  CUcontext context = nullptr;
+  std::uint64_t generation = 0;
+  pthread_t thread = pthread_self();
+  CaptureNotes notes{};
+  std::map<StreamKey, Site> last_waits{};  // only while the checks are on
+  CUfunction last_kernel = nullptr;
+  bool blamed = false;  // the call that invalidated it has been reported
+
+  // Another thread's default stream has no handle here.
+  [[nodiscard]] bool can_be_asked() const {
+    return origin != CU_STREAM_PER_THREAD || thread == pthread_self();
+  }
 };
 
 struct FinishedCapture {
   std::string label;
   CaptureRecord record;
+  std::shared_ptr<const CaptureNotes> notes;  // may be null
+  bool lost_nodes = false;                    // so the strays' positions no longer hold
 };
 
 inline CUcontext context_of(const CaptureRecord& record) {
   return static_cast<CUcontext>(const_cast<void*>(record.context));
+}
+
+inline StreamKey key_of(CUstream stream) {
+  return {reinterpret_cast<std::uintptr_t>(stream), stream == CU_STREAM_PER_THREAD ? pthread_self() : 0};
+}
+
+inline StreamKind kind_of(CUstream stream) {
+  if (stream == CU_STREAM_LEGACY) {
+    return StreamKind::kLegacy;
+  }
+  return stream == CU_STREAM_PER_THREAD ? StreamKind::kPerThread : StreamKind::kOther;
+}
+
+inline bool has_strays(const FinishedCapture& capture) {
+  return capture.notes && !capture.notes->strays.empty();
+}
+
+inline bool holds_back(const CaptureNotes& notes) {
+  return std::ranges::any_of(notes.strays, [](const StrayNote& note) { return note.stray.held_back; });
 }
 
 struct Captures {
@@ -36,11 +97,8 @@ struct Captures {
     return std::ranges::any_of(open, [&](const auto& entry) { return entry.second.graph == graph; });
   }
 
-  // Removes the capture that began on `stream`. The result is empty if there is none.
-  auto take_open(StreamKey stream) {
-    const auto found =
-        std::ranges::find_if(open, [&](const auto& entry) { return entry.second.recorder.began_on(stream); });
-    return found == open.end() ? decltype(open)::node_type() : open.extract(found);
+  [[nodiscard]] bool this_thread_captures() const {
+    return std::ranges::any_of(open, [](const auto& entry) { return entry.second.thread == pthread_self(); });
   }
 };
 

@@ -15,4 +15,7 @@ using PFN_cuStreamDestroy_v2000 = PFN_cuStreamDestroy_v4000;
 using PFN_cuIpcOpenMemHandle_v4010 = PFN_cuIpcOpenMemHandle_v11000;
 using PFN_cuGraphInstantiate_v10000 = CUresult (*)(CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t);
 using PFN_cuGraphInstantiate_v11000 = PFN_cuGraphInstantiate_v10000;
+// Nor do the headers of CUDA 12.4 have these.
+using PFN_cuCtxSynchronize_v13000 = CUresult (*)(CUcontext);
+using PFN_cuEventElapsedTime_v12080 = CUresult (*)(float*, CUevent, CUevent);
 // NOLINTEND(readability-identifier-naming)

@@ -49,11 +49,8 @@ void check(Status status, std::source_location where = std::source_location::cur
     throw Error(std::string("the driver lacks ") + status.symbol +
                 "; inlane needs one for CUDA 12.4 or later");
   }
-  const char* name = nullptr;
-  call<"cuGetErrorName", PFN_cuGetErrorName_v6000>(status.code, &name);
   const std::string_view file = where.file_name();
-  throw Error(std::string(status.symbol) + " failed with error " + std::to_string(status.code) +
-              (name == nullptr ? "" : std::string(" (") + name + ")") + " at " +
+  throw Error(std::string(status.symbol) + " failed with " + describe(status.code) + " at " +
               std::string(file.substr(file.rfind('/') + 1)) + ":" + std::to_string(where.line()));
 }
 
@@ -74,7 +71,19 @@ CUgraphNode add_node(CUgraph graph, auto... params) {
 
 }  // namespace
 
-void GraphDestroyer::operator()(CUgraph graph) const noexcept {
+void Destroyer::operator()(CUgraphExec executable) const noexcept {
+  call<"cuGraphExecDestroy", PFN_cuGraphExecDestroy_v10000>(executable);
+}
+
+void Destroyer::operator()(CUstream stream) const noexcept {
+  call<"cuStreamDestroy_v2", PFN_cuStreamDestroy_v4000>(stream);
+}
+
+void Destroyer::operator()(CUevent event) const noexcept {
+  call<"cuEventDestroy_v2", PFN_cuEventDestroy_v4000>(event);
+}
+
+void Destroyer::operator()(CUgraph graph) const noexcept {
   call<"cuGraphDestroy", PFN_cuGraphDestroy_v10000>(graph);
 }
 
@@ -92,6 +101,18 @@ ContextScope::~ContextScope() {
     CUcontext popped = nullptr;
     call<"cuCtxPopCurrent_v2", PFN_cuCtxPopCurrent_v4000>(&popped);
   }
+}
+
+DeviceMemory::DeviceMemory(std::size_t size) {
+  check(call<"cuMemAlloc_v2", PFN_cuMemAlloc_v3020>(&start_, size));
+}
+
+DeviceMemory::~DeviceMemory() { call<"cuMemFree_v2", PFN_cuMemFree_v3020>(start_); }
+
+std::string describe(CUresult status) {
+  const char* name = nullptr;
+  call<"cuGetErrorName", PFN_cuGetErrorName_v6000>(status, &name);
+  return "error " + std::to_string(status) + (name == nullptr ? "" : std::string(" (") + name + ")");
 }
 
 int version() {
@@ -140,7 +161,39 @@ std::optional<CaptureInfo> try_capture_info(CUstream stream) {
   return info;
 }
 
+CaptureState try_capture_state(CUstream stream) noexcept {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CaptureState state;
+  if (stream == CU_STREAM_LEGACY) {
+    if (call<"cuStreamIsCapturing", PFN_cuStreamIsCapturing_v10000>(stream, &status).code ==
+        CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+      state.status = CaptureState::Status::kWouldEndOne;
+    }
+  } else if (call<"cuStreamGetCaptureInfo_v3", PFN_cuStreamGetCaptureInfo_v12030>(
+                 stream, &status, &state.id, nullptr, nullptr, nullptr, nullptr)
+                 .ok() &&
+             status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    state.status = status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? CaptureState::Status::kInside
+                                                             : CaptureState::Status::kInvalid;
+  }
+  return state;
+}
+
+void wait_for(CUstream earlier, CUstream later) {
+  CUevent handle = nullptr;
+  check(call<"cuEventCreate", PFN_cuEventCreate_v2000>(&handle, unsigned{CU_EVENT_DISABLE_TIMING}));
+  const std::unique_ptr<CUevent_st, Destroyer> event(handle);
+  check(call<"cuEventRecord", PFN_cuEventRecord_v2000>(event.get(), earlier));
+  check(call<"cuStreamWaitEvent", PFN_cuStreamWaitEvent_v3020>(later, event.get(), 0U));
+}
+
 CUcontext context_of(CUstream stream) {
+  // Merely naming the legacy stream in a call can invalidate a capture.
+  if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
+    CUcontext current = nullptr;
+    check(call<"cuCtxGetCurrent", PFN_cuCtxGetCurrent_v4000>(&current));
+    return current;
+  }
   return get<CUcontext, "cuStreamGetCtx", PFN_cuStreamGetCtx_v9020>(stream);
 }
 
@@ -148,9 +201,14 @@ bool Parent::operator==(const Parent& other) const {
   return node == other.node && std::memcmp(&data, &other.data, sizeof data) == 0;
 }
 
-std::vector<CUgraphNode> nodes(CUgraph graph) {
+std::size_t node_count(CUgraph graph) {
   std::size_t count = 0;
   check(call<"cuGraphGetNodes", PFN_cuGraphGetNodes_v10000>(graph, nullptr, &count));
+  return count;
+}
+
+std::vector<CUgraphNode> nodes(CUgraph graph) {
+  std::size_t count = node_count(graph);
   std::vector<CUgraphNode> result(count);
   if (count > 0) {
     check(call<"cuGraphGetNodes", PFN_cuGraphGetNodes_v10000>(graph, result.data(), &count));
@@ -181,6 +239,12 @@ std::vector<Parent> parents(CUgraphNode node) {
 
 CUgraphNodeType type(CUgraphNode node) {
   return get<CUgraphNodeType, "cuGraphNodeGetType", PFN_cuGraphNodeGetType_v10000>(node);
+}
+
+OwnedGraph create_graph() {
+  CUgraph result = nullptr;
+  check(call<"cuGraphCreate", PFN_cuGraphCreate_v10000>(&result, 0U));
+  return OwnedGraph(result);
 }
 
 OwnedGraph clone(CUgraph graph) {
@@ -273,6 +337,14 @@ CUgraphNode add_event_record(CUgraph graph, CUevent event) {
   return add_node<"cuGraphAddEventRecordNode", PFN_cuGraphAddEventRecordNode_v11010>(graph, event);
 }
 
+void set_attribute(CUgraphNode node, CUlaunchAttributeID id, const CUlaunchAttributeValue& value) {
+  check(call<"cuGraphKernelNodeSetAttribute", PFN_cuGraphKernelNodeSetAttribute_v11000>(node, id, &value));
+}
+
+void set_enabled(CUgraphExec executable, CUgraphNode node, bool enabled) {
+  check(call<"cuGraphNodeSetEnabled", PFN_cuGraphNodeSetEnabled_v11060>(executable, node, enabled ? 1U : 0U));
+}
+
 void copy_attributes(CUgraphNode to, CUgraphNode from) {
   check(call<"cuGraphKernelNodeCopyAttributes", PFN_cuGraphKernelNodeCopyAttributes_v11000>(to, from));
 }
@@ -284,21 +356,37 @@ std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
   return name == nullptr ? "" : name;
 }
 
-std::vector<std::size_t> argument_sizes(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
-  std::vector<std::size_t> sizes;
+CUfunction function_of(CUfunction handle) {
+  if (const char* name = nullptr; !call<"cuFuncGetName", PFN_cuFuncGetName_v12030>(&name, handle).ok()) {
+    check(call<"cuKernelGetFunction", PFN_cuKernelGetFunction_v12000>(&handle,
+                                                                      reinterpret_cast<CUkernel>(handle)));
+  }
+  return handle;
+}
+
+std::optional<int> try_ptx_version(CUfunction function) {
+  int result = 0;
+  const bool known = call<"cuFuncGetAttribute", PFN_cuFuncGetAttribute_v2020>(
+                         &result, CU_FUNC_ATTRIBUTE_PTX_VERSION, function)
+                         .ok();
+  return known && result != 0 ? std::optional(result) : std::nullopt;
+}
+
+std::vector<std::pair<std::size_t, std::size_t>> argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+  std::vector<std::pair<std::size_t, std::size_t>> layout;
   while (true) {
     std::size_t offset = 0;
     std::size_t size = 0;
     const Status status = params.func != nullptr
                               ? call<"cuFuncGetParamInfo", PFN_cuFuncGetParamInfo_v12040>(
-                                    params.func, sizes.size(), &offset, &size)
+                                    params.func, layout.size(), &offset, &size)
                               : call<"cuKernelGetParamInfo", PFN_cuKernelGetParamInfo_v12040>(
-                                    params.kern, sizes.size(), &offset, &size);
+                                    params.kern, layout.size(), &offset, &size);
     if (status.code == CUDA_ERROR_INVALID_VALUE) {  // the only way to learn that there are no more
-      return sizes;
+      return layout;
     }
     check(status);
-    sizes.push_back(size);
+    layout.emplace_back(offset, size);
   }
 }
 
@@ -313,5 +401,44 @@ PointerInfo pointer_info(CUdeviceptr pointer) {
       static_cast<unsigned>(attributes.size()), attributes.data(), results.data(), pointer));
   return info;
 }
+
+std::optional<std::pair<CUdeviceptr, std::size_t>> try_allocation_of(CUdeviceptr pointer) {
+  std::pair<CUdeviceptr, std::size_t> range;
+  const bool known =
+      call<"cuMemGetAddressRange_v2", PFN_cuMemGetAddressRange_v3020>(&range.first, &range.second, pointer)
+          .ok();
+  return known ? std::optional(range) : std::nullopt;
+}
+
+OwnedStream create_stream() {
+  CUstream result = nullptr;
+  check(call<"cuStreamCreate", PFN_cuStreamCreate_v2000>(&result, unsigned{CU_STREAM_NON_BLOCKING}));
+  return OwnedStream(result);
+}
+
+OwnedExecutable instantiate(CUgraph graph) {
+  CUgraphExec result = nullptr;
+  check(call<"cuGraphInstantiateWithFlags", PFN_cuGraphInstantiateWithFlags_v11040>(&result, graph, 0ULL));
+  return OwnedExecutable(result);
+}
+
+void launch(CUgraphExec executable, CUstream stream) {
+  check(call<"cuGraphLaunch", PFN_cuGraphLaunch_v10000>(executable, stream));
+}
+
+void copy(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream) {
+  check(call<"cuMemcpyAsync", PFN_cuMemcpyAsync_v4000>(to, from, size, stream));
+}
+
+void zero(CUdeviceptr start, std::size_t size, CUstream stream) {
+  check(
+      call<"cuMemsetD8Async", PFN_cuMemsetD8Async_v3020>(start, static_cast<unsigned char>(0), size, stream));
+}
+
+void synchronize(CUstream stream) {
+  check(call<"cuStreamSynchronize", PFN_cuStreamSynchronize_v2000>(stream));
+}
+
+void synchronize_context() { check(call<"cuCtxSynchronize", PFN_cuCtxSynchronize_v2000>()); }
 
 }  // namespace inlane::driver

@@ -17,10 +17,28 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct GraphDestroyer {
+struct Destroyer {
+  void operator()(CUgraphExec executable) const noexcept;
+  void operator()(CUstream stream) const noexcept;
+  void operator()(CUevent event) const noexcept;
   void operator()(CUgraph graph) const noexcept;
 };
-using OwnedGraph = std::unique_ptr<CUgraph_st, GraphDestroyer>;
+using OwnedGraph = std::unique_ptr<CUgraph_st, Destroyer>;
+using OwnedExecutable = std::unique_ptr<CUgraphExec_st, Destroyer>;
+using OwnedStream = std::unique_ptr<CUstream_st, Destroyer>;
+
+class DeviceMemory {
+ public:
+  explicit DeviceMemory(std::size_t size);
+  ~DeviceMemory();
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+
+  [[nodiscard]] CUdeviceptr start() const { return start_; }
+
+ private:
+  CUdeviceptr start_ = 0;
+};
 
 // Makes a context current for its lifetime. Null leaves the current one.
 class ContextScope {
@@ -34,6 +52,9 @@ class ContextScope {
   bool pushed_ = false;
 };
 
+// Such as "error 1 (CUDA_ERROR_INVALID_VALUE)".
+std::string describe(CUresult status);
+
 int version();
 int device_count();
 CUdevice device_of(CUcontext context);
@@ -46,7 +67,18 @@ struct CaptureInfo {
 };
 // Nothing unless the stream is in a capture that is still valid.
 std::optional<CaptureInfo> try_capture_info(CUstream stream);
+
+struct CaptureState {
+  // Work on the legacy stream would end any capture on a blocking stream.
+  enum class Status : std::uint8_t { kOutside, kInside, kInvalid, kWouldEndOne };
+  Status status = Status::kOutside;
+  cuuint64_t id = 0;
+};
+CaptureState try_capture_state(CUstream stream) noexcept;
+
 CUcontext context_of(CUstream stream);
+// Makes what is sent to `later` from now on wait for what has been sent to `earlier`.
+void wait_for(CUstream earlier, CUstream later);
 
 struct Parent {
   CUgraphNode node = nullptr;
@@ -55,8 +87,10 @@ struct Parent {
 };
 
 std::vector<CUgraphNode> nodes(CUgraph graph);  // in creation order
+std::size_t node_count(CUgraph graph);
 std::vector<Parent> parents(CUgraphNode node);
 CUgraphNodeType type(CUgraphNode node);
+OwnedGraph create_graph();
 OwnedGraph clone(CUgraph graph);
 CUgraphNode find_in_clone(CUgraphNode node, CUgraph clone);
 // One at a time: given several edges, driver 580 applies the data of the first to all.
@@ -81,10 +115,17 @@ CUgraphNode add_memset(CUgraph graph, const CUDA_MEMSET_NODE_PARAMS& params, CUc
 CUgraphNode add_empty(CUgraph graph);
 CUgraphNode add_event_wait(CUgraph graph, CUevent event);
 CUgraphNode add_event_record(CUgraph graph, CUevent event);
+void set_attribute(CUgraphNode node, CUlaunchAttributeID id, const CUlaunchAttributeValue& value);
+void set_enabled(CUgraphExec executable, CUgraphNode node, bool enabled);
 void copy_attributes(CUgraphNode to, CUgraphNode from);
 
 std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params);
-std::vector<std::size_t> argument_sizes(const CUDA_KERNEL_NODE_PARAMS_v2& params);
+// The offset and the size of each.
+std::vector<std::pair<std::size_t, std::size_t>> argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params);
+// Takes a function, or a CUkernel that was passed as one.
+CUfunction function_of(CUfunction handle);
+// 90 for a function that was built for sm_90.
+std::optional<int> try_ptx_version(CUfunction function);
 
 struct PointerInfo {
   unsigned memory_type = 0;  // a CUmemorytype, or 0 for memory that the driver does not know
@@ -94,5 +135,15 @@ struct PointerInfo {
   std::size_t size = 0;
 };
 PointerInfo pointer_info(CUdeviceptr pointer);
+// The start and size of what is mapped there. For virtual memory, the above gives the whole reserved range.
+std::optional<std::pair<CUdeviceptr, std::size_t>> try_allocation_of(CUdeviceptr pointer);
+
+OwnedStream create_stream();
+OwnedExecutable instantiate(CUgraph graph);
+void launch(CUgraphExec executable, CUstream stream);
+void copy(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream);
+void zero(CUdeviceptr start, std::size_t size, CUstream stream);
+void synchronize(CUstream stream);
+void synchronize_context();
 
 }  // namespace inlane::driver

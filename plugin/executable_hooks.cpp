@@ -67,6 +67,9 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*>
 }
 
 CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, CUstream stream) {
+  if (Process* state = existing_process(); state != nullptr && state->settings.checks()) {
+    guarded([&] { check_watches(*state, executable); });
+  }
   const CUresult status = next(executable, stream);
   if (Process* state = existing_process(); state != nullptr && state->summary.has_news()) {
     guarded([&] {
@@ -87,30 +90,10 @@ CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable) {
   Rewrites::Entries entries;
   guarded(
       [&] { entries = state->rewrites.with([&](Rewrites& rewrites) { return rewrites.take(executable); }); });
+  state->watches.with([&](Watches& all) { all.erase(executable); });
   const CUresult status = next(executable);
   if (status != CUDA_SUCCESS) {
     guarded([&] { state->rewrites.with([&](Rewrites& rewrites) { rewrites.put(std::move(entries)); }); });
-  }
-  return status;
-}
-
-CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgraphExecUpdateResult*> next,
-                                  CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
-                                  CUgraphExecUpdateResult* result) {
-  RewrittenClone clone;
-  if (Process* state = existing_process(); state != nullptr && graph != nullptr) {
-    if (const auto plan =
-            state->rewrites.with([&](const Rewrites& rewrites) { return rewrites.plan_of(executable); })) {
-      guarded([&] { clone = rewrite_clone(graph, *plan); });
-    }
-  }
-  const CUresult status = next(executable, clone.graph ? clone.graph.get() : graph, error_node, result);
-  if (status != CUDA_SUCCESS && error_node != nullptr) {
-    const auto own = std::ranges::find(clone.counterparts, *error_node,
-                                       [](const auto& entry) { return entry.second.node; });
-    if (own != clone.counterparts.end()) {
-      *error_node = own->first;
-    }
   }
   return status;
 }
@@ -122,12 +105,14 @@ CUgraphNode node_in(CUgraphExec executable, CUgraphNode node) noexcept {
 
 CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable,
                          CUgraphNode node, CUgraph child) {
+  drop_watches(executable, node);
   const driver::OwnedGraph reordered = reordered_like(executable, node, child);
   return next(executable, node_in(executable, node), reordered ? reordered.get() : child);
 }
 
 CUresult set_node_params(Next<CUgraphExec, CUgraphNode, CUgraphNodeParams*> next, CUgraphExec executable,
                          CUgraphNode node, CUgraphNodeParams* params) {
+  drop_watches(executable, node);
   if (params != nullptr && params->type == CU_GRAPH_NODE_TYPE_GRAPH) {
     if (const driver::OwnedGraph reordered = reordered_like(executable, node, params->graph.graph)) {
       CUgraphNodeParams replaced = *params;

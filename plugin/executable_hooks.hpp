@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugin/next.hpp"
+#include "plugin/watches.hpp"
 
 namespace inlane {
 
@@ -14,18 +15,6 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*>
 CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, CUstream stream);
 CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable);
 
-CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgraphExecUpdateResult*> next,
-                                  CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
-                                  CUgraphExecUpdateResult* result);
-
-// A rewrite keeps all that this form pairs nodes by (see passes/verifier.hpp), so it costs nothing. It is in
-// the table so that it is told apart from the old form and from future ones.
-inline CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*> next,
-                                   CUgraphExec executable, CUgraph graph,
-                                   CUgraphExecUpdateResultInfo* result) {
-  return next(executable, graph, result);
-}
-
 // The handle by which the executable knows one of the program's nodes. Any other node is returned as it is,
 // for the driver to refuse.
 CUgraphNode node_in(CUgraphExec executable, CUgraphNode node) noexcept;
@@ -33,7 +22,13 @@ CUgraphNode node_in(CUgraphExec executable, CUgraphNode node) noexcept;
 template <class... Rest>
 CUresult on_executable_node(Next<CUgraphExec, CUgraphNode, Rest...> next, CUgraphExec executable,
                             CUgraphNode node, Rest... rest) {
+  drop_watches(executable, node);
   return next(executable, node_in(executable, node), rest...);
+}
+
+inline CUresult ask_executable_node(Next<CUgraphExec, CUgraphNode, unsigned*> next, CUgraphExec executable,
+                                    CUgraphNode node, unsigned* answer) {
+  return next(executable, node_in(executable, node), answer);
 }
 
 CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "plugin/process.hpp"
+#include "plugin/strays.hpp"
 
 namespace inlane {
 namespace {
@@ -26,6 +27,17 @@ Belongings take_belongings(CUgraph graph) noexcept {
   return taken;
 }
 
+template <class ByNode>
+ByNode translated(const ByNode& entries, const std::unordered_map<Handle, Handle>& counterpart) {
+  ByNode result;
+  for (const auto& [node, entry] : entries) {
+    if (const auto found = counterpart.find(node); found != counterpart.end()) {
+      result.emplace(found->second, entry);
+    }
+  }
+  return result;
+}
+
 void carry_capture_over(Process& state, CUgraph graph, CUgraph clone) {
   std::optional<FinishedCapture> capture = state.captures.with([&](const Captures& captures) {
     const auto found = captures.finished.find(graph);
@@ -39,6 +51,12 @@ void carry_capture_over(Process& state, CUgraph graph, CUgraph clone) {
     counterpart.emplace(node, driver::find_in_clone(node, clone));
   }
   capture->record = capture->record.translated(counterpart);
+  if (capture->notes) {
+    const CaptureNotes& notes = *capture->notes;
+    capture->notes = std::make_shared<const CaptureNotes>(
+        CaptureNotes{translated(notes.nodes, counterpart), notes.strays, translated(notes.added, counterpart),
+                     notes.findings});
+  }
   state.captures.with([&](Captures& captures) { captures.finished[clone] = *std::move(capture); });
 }
 
@@ -85,12 +103,25 @@ CUresult destroy_node(Next<CUgraphNode> next, CUgraphNode node) {
       state->rewrites.with([&](Rewrites& rewrites) { rewrites.forget(node); });
       state->captures.with([&](Captures& captures) {
         for (auto& [graph, capture] : captures.finished) {
+          capture.lost_nodes = capture.lost_nodes || capture.record.stream_of.contains(node);
           capture.record.forget(node);
         }
       });
     });
   }
   return next(node);
+}
+
+CUresult embed_graph(Next<CUgraphNode*, CUgraph, const CUgraphNode*, size_t, CUgraph> next, CUgraphNode* node,
+                     CUgraph graph, const CUgraphNode* parents, size_t count, CUgraph child) {
+  const CUresult status = next(node, graph, parents, count, child);
+  if (Process* state = existing_process(); state != nullptr && status == CUDA_SUCCESS) {
+    guarded([&] {
+      report_unrepaired(*state, child, state->finished_capture(child, false),
+                        "the graph became a child of another, where no repair reaches it");
+    });
+  }
+  return status;
 }
 
 }  // namespace inlane

@@ -9,6 +9,8 @@ namespace inlane {
 CUresult create_graph(Next<CUgraph*, unsigned> next, CUgraph* graph, unsigned flags);
 CUresult clone_graph(Next<CUgraph*, CUgraph> next, CUgraph* clone, CUgraph graph);
 CUresult destroy_graph(Next<CUgraph> next, CUgraph graph);
+CUresult embed_graph(Next<CUgraphNode*, CUgraph, const CUgraphNode*, size_t, CUgraph> next, CUgraphNode* node,
+                     CUgraph graph, const CUgraphNode* parents, size_t count, CUgraph child);
 CUresult destroy_node(Next<CUgraphNode> next, CUgraphNode node);
 
 // The handle now names a new graph. The old one may have ended unseen, as the body of a node does.

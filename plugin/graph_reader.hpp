@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "capture/recorder.hpp"
 #include "capture/shared_memory.hpp"
-#include "plugin/cuda.hpp"
+#include "plugin/captures.hpp"
+#include "plugin/watches.hpp"
 
 namespace inlane {
 
@@ -22,10 +22,16 @@ struct Shape {
 Shape read_shape(CUgraph graph);
 
 struct ReadOptions {
-  const CaptureRecord* capture = nullptr;
-  AddressRanges shared;
-  bool all_attributes = false;  // also those that only a recording shows
+  const FinishedCapture* capture = nullptr;
+  AddressRanges shared{};
+  bool all_attributes = false;            // also those that only a recording or a check shows
+  bool accesses = false;                  // with strays and call sites
+  std::vector<Watch>* watches = nullptr;  // to be filled in; needs `accesses`
 };
+
+// As they stand now, since a buffer may have been freed after the call.
+std::vector<Stray> strays_of(const FinishedCapture& capture);
+
 Graph read_graph(CUgraph graph, const ReadOptions& options);
 
 }  // namespace inlane

@@ -4,6 +4,7 @@
 #define INLANE_H
 
 /* NOLINTBEGIN(modernize-*) */
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -21,6 +22,50 @@ typedef struct InlaneTotals {
   uint64_t lanes_after;
 } InlaneTotals;
 
+/* Positions of a kernel's arguments, counted from 0. */
+typedef struct InlaneArguments {
+  const uint32_t* items;
+  size_t count;
+} InlaneArguments;
+
+typedef struct InlaneKernel {
+  const char* name; /* a shell-style pattern, for the symbol or the name with or without template arguments */
+  InlaneArguments reads;
+  InlaneArguments writes;
+  InlaneArguments scratch;
+  int all_scratch; /* nonzero if all that the kernel may write is scratch */
+} InlaneKernel;
+
+typedef struct InlaneBuffer {
+  const void* address;
+  size_t size;
+} InlaneBuffer;
+
+typedef struct InlaneVerifyRequest {
+  void* graph; /* a CUgraph or cudaGraph_t, of the current context */
+  const InlaneBuffer* outputs;
+  size_t output_count;
+  const InlaneBuffer* state; /* restored before each replay; NULL for all that the graph may write */
+  size_t state_count;
+  const InlaneBuffer* scratch; /* zeroed before each replay */
+  size_t scratch_count;
+  uint32_t orders; /* the most to try */
+  uint64_t seed;
+} InlaneVerifyRequest;
+
+#define INLANE_CLEAR 0
+#define INLANE_RACE 1
+#define INLANE_NONDETERMINISTIC 2
+
+typedef struct InlaneVerifyResult {
+  uint32_t verdict; /* one of the three above */
+  uint32_t node_count;
+  uint32_t nodes[2]; /* the racing pair, or the node that varies by itself, by creation order */
+  uint32_t orders;
+  uint32_t complete; /* nonzero if every unordered pair ran both ways round */
+  const char* message;
+} InlaneVerifyResult;
+
 /* Later versions only add members at the end. */
 typedef struct InlaneApi {
   uint32_t version;    /* the newest that the library has */
@@ -31,6 +76,15 @@ typedef struct InlaneApi {
   void (*set_graph_label)(const char* label);
   /* This thread's label, valid until it sets another. */
   const char* (*graph_label)(void);
+
+  /* These return NULL, or else say why they failed. Their texts last until this thread calls one of them
+   * again. */
+
+  /* Every use of the buffer by a graph needs the stray that last wrote it. This ends when it is freed. */
+  const char* (*declare_scratch)(const void* address, size_t size);
+  const char* (*declare_kernel)(const InlaneKernel* kernel);
+  /* Replays the graph in different legal orders, and compares the outputs bit for bit. */
+  const char* (*verify)(const InlaneVerifyRequest* request, InlaneVerifyResult* result);
 } InlaneApi;
 
 /* Pass INLANE_API_VERSION. Returns NULL if the library is older than that. */

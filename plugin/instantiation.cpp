@@ -1,12 +1,10 @@
 #include "plugin/instantiation.hpp"
 
-#include <unistd.h>
-
 #include <optional>
-#include <system_error>
 #include <utility>
 
-#include "capture/recording_file.hpp"
+#include "capture/spelling.hpp"
+#include "passes/checks.hpp"
 #include "passes/lane_model.hpp"
 #include "passes/pipeline.hpp"
 #include "plugin/graph_reader.hpp"
@@ -20,6 +18,8 @@ struct Job {
   Recording recording;
   bool was_read = false;  // `recording.before` holds the graph
   std::size_t lanes_before = 0;
+  FinishedCapture capture;
+  std::vector<Watch> watches;
   std::shared_ptr<const Plan> plan;
   std::optional<RewrittenClone> clone;
 };
@@ -42,32 +42,28 @@ std::optional<std::string> obstacle(Process& state, CUgraph graph, cuuint64_t fl
 void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
   const Settings& settings = state.settings;
   Recording& recording = job.recording;
-  const auto with_capture = [&](auto use) {
-    state.captures.with([&](const Captures& captures) {
-      if (const auto found = captures.finished.find(graph); found != captures.finished.end()) {
-        use(found->second);
-      }
-    });
-  };
+  job.capture = state.finished_capture(graph, false);
   recording.source.number = ++state.instantiations;
-  with_capture([&](const FinishedCapture& capture) { recording.source.label = capture.label; });
-  if (recording.source.label.empty()) {
-    recording.source.label = thread_label();
+  recording.source.label = job.capture.label.empty() ? thread_label() : job.capture.label;
+  if (job.capture.notes) {
+    recording.findings = job.capture.notes->findings;
   }
   if (settings.skips(recording.source.label, recording.source.number)) {
     pass_through(recording, "INLANE_SKIP names it");
     return;
   }
-  if (const auto length = settings.out.empty() ? plain_chain_length(graph) : std::nullopt) {
+  const bool accesses = settings.checks() || has_strays(job.capture);
+  const bool chains_matter = accesses || std::ranges::any_of(settings.passes, [](const Pass& pass) {
+                               return pass.licence == Licence::kAddOrder && pass.name != kScratchStream;
+                             });
+  if (const auto length = chains_matter ? std::nullopt : plain_chain_length(graph)) {
     job.lanes_before = std::min<std::size_t>(*length, 1);
     return;
   }
 
-  CaptureRecord record;
-  with_capture([&](const FinishedCapture& capture) { record = capture.record; });
-  recording.before = read_graph(
-      graph, {&record, state.shared_memory.with([](const SharedMemory& memory) { return memory.ranges(); }),
-              !settings.out.empty()});
+  job.capture = state.finished_capture(graph, true);
+  recording.before = read_graph(graph, {&job.capture, state.shared_ranges(), settings.checks(), accesses,
+                                        settings.checks() ? &job.watches : nullptr});
   job.lanes_before = predict_lanes(recording.before).count;
   job.was_read = true;
   run_pipeline(settings.passes, recording);
@@ -77,42 +73,64 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
   if (auto reason = obstacle(state, graph, flags)) {
     pass_through(recording, *std::move(reason));
   } else {
-    job.plan = std::make_shared<const Plan>(*recording.after, context_of(record));
-    job.clone = rewrite_clone(graph, *job.plan);
+    job.plan =
+        std::make_shared<const Plan>(recording.before, *recording.after, context_of(job.capture.record));
+    job.clone = rewrite_clone(
+        graph, *job.plan,
+        job.capture.notes ? std::span(job.capture.notes->strays) : std::span<const StrayNote>());
   }
 }
 
-void write_recording(Process& state, Recording& recording) {
-  recording.source.rank = rank_from_environment();
-  recording.source.pid = static_cast<std::uint32_t>(getpid());
-  recording.source.device = driver::try_current_device_name().value_or("");
-  recording.source.driver_version = static_cast<std::uint32_t>(driver::version());
-  try {
-    save_in(recording, state.settings.out);
-  } catch (const std::system_error& error) {
-    state.log.write_once(
-        LogLevel::kWarn, error.code().message(),
-        std::string(error.what()) + ". The graph runs, but is not recorded. Check INLANE_OUT.");
+void watch(Process& state, CUgraphExec executable, Job& job, const std::filesystem::path& file) {
+  for (const Node& node : job.recording.result().nodes) {
+    if (node.stray && node.id >= job.recording.before.nodes.size()) {
+      const StrayNote& note = job.capture.notes->strays[*node.stray];
+      for (const Touch& touch : note.touches) {
+        if (touch.block && touch.access.trusted()) {
+          job.watches.push_back({touch, nullptr, node.id, false, node.work, note.site});
+        }
+      }
+    }
   }
+  for (const Watch& one : job.watches) {
+    watch_blocks(state, {&one.touch, 1});
+  }
+  state.watches.with(
+      [&](Watches& all) { all[executable] = {job.recording.source, file, std::move(job.watches)}; });
 }
 
-void report(Process& state, Job& job) {
+std::filesystem::path publish(Process& state, Job& job) {
+  Recording& recording = job.recording;
+  if (!job.was_read) {
+    for (const Finding& finding : recording.findings) {
+      state.reporter.publish(finding, recording.source);
+    }
+    return {};
+  }
+  if (state.settings.checks()) {
+    run_checks(recording);
+  } else {
+    std::ranges::move(check_strays(recording), std::back_inserter(recording.findings));
+  }
+  return state.reporter.publish(recording);
+}
+
+void report(Process& state, CUgraphExec executable, Job& job) {
   Recording& recording = job.recording;
   const std::size_t lanes_after = recording.after ? predict_lanes(*recording.after).count : job.lanes_before;
   state.summary.add(recording.outcome, job.lanes_before, lanes_after, Summary::Clock::now());
 
-  const Source& source = recording.source;
-  const std::string name =
-      "graph " + std::to_string(source.number) + (source.label.empty() ? "" : " \"" + source.label + "\"");
+  const std::string name = name_of(recording.source);
   if (recording.outcome == Outcome::kPassedThrough) {
     state.log.write_once(LogLevel::kWarn, recording.reason,
                          name + " is passed through untouched: " + recording.reason);
   }
-  state.log.write(LogLevel::kDebug, name + ": " + std::string(outcome_name(recording.outcome)) + ", lanes " +
+  state.log.write(LogLevel::kDebug, name + ": " + std::string(spelling(recording.outcome)) + ", lanes " +
                                         std::to_string(job.lanes_before) + " -> " +
                                         std::to_string(lanes_after) + " (predicted)");
-  if (job.was_read && !state.settings.out.empty()) {
-    write_recording(state, recording);
+  const std::filesystem::path file = publish(state, job);
+  if (state.settings.checks()) {
+    watch(state, executable, job, file);
   }
 }
 
@@ -159,10 +177,11 @@ CUresult instantiate_through_passes(CUgraphExec* executable, CUgraph graph, cuui
     guarded([&] {
       Rewrites::Entries entry;
       if (job.clone) {
-        entry.emplace(*executable, Rewrites::Entry{graph, job.plan, *std::move(job.clone)});
+        entry.emplace(*executable, Rewrites::Entry{graph, job.plan, *std::move(job.clone),
+                                                   job.plan->added.empty() ? nullptr : job.capture.notes});
       }
       register_executable(process(), *executable, std::move(entry));
-      report(process(), job);
+      report(process(), *executable, job);
     });
   }
   return status;

@@ -7,11 +7,16 @@
 #include <utility>
 
 #include "plugin/capture_hooks.hpp"
+#include "plugin/eager.hpp"
 #include "plugin/executable_hooks.hpp"
 #include "plugin/graph_hooks.hpp"
 #include "plugin/loader.hpp"
 #include "plugin/memory_hooks.hpp"
 #include "plugin/settings.hpp"
+#include "plugin/sharing_hooks.hpp"
+#include "plugin/torch_hooks.hpp"
+#include "plugin/updates.hpp"
+#include "plugin/work_hooks.hpp"
 
 namespace inlane {
 namespace {
@@ -44,6 +49,10 @@ CUresult get_proc_address(Next<const char*, void**, int, cuuint64_t, Rest...> ne
   ROW(id_##name##suffix##_ptsz, #name #suffix "_ptsz", #name, version, true, PFN_##name##_v##version##_ptsz, \
       hook)
 
+#define PTDS(name, suffix, version, hook)                                                                    \
+  ROW(id_##name##suffix##_ptds, #name #suffix "_ptds", #name, version, true, PFN_##name##_v##version##_ptds, \
+      hook)
+
 enum Id : std::uint8_t {
 #define ROW(id, ...) id,
 #include "plugin/entry_points.def"
@@ -64,6 +73,20 @@ struct InHook {
   InHook& operator=(const InHook&) = delete;
 };
 
+// For calls that only matter if they fail.
+CUresult only_watch(auto next, auto... args) { return next(args...); }
+
+template <class Argument>
+void find_stream(Argument argument, CUstream default_stream, std::optional<CUstream>& stream) {
+  if constexpr (std::is_same_v<Argument, CUstream>) {
+    stream = argument == nullptr ? default_stream : argument;
+  } else if constexpr (std::is_same_v<Argument, const CUlaunchConfig*>) {
+    if (argument != nullptr) {
+      find_stream(argument->hStream, default_stream, stream);
+    }
+  }
+}
+
 template <class Row, class Signature = typename Row::Signature>
 struct Wrapper;
 
@@ -71,7 +94,10 @@ template <class Row, class... Args>
 struct Wrapper<Row, CUresult (*)(Args...)> {
   template <std::size_t Slot>
   static CUresult call(Args... args) {
-    std::atomic<void*>& slot = g_real[Row::kId][Slot];
+    return serve(args..., g_real[Row::kId][Slot]);
+  }
+
+  [[gnu::noinline]] static CUresult serve(Args... args, std::atomic<void*>& slot) {
     void* real = slot.load(std::memory_order_acquire);
     if (real == nullptr) {
       real = loader::next_symbol(Row::kSymbol);
@@ -85,7 +111,13 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
       return next(args...);
     }
     const InHook in_hook;
-    return Row::run(next, args...);
+    const CUresult status = Row::run(next, args...);
+    if (status != CUDA_SUCCESS) {
+      std::optional<CUstream> stream;
+      (find_stream(args, next.default_stream(), stream), ...);
+      note_failure(Row::kName, status, stream);
+    }
+    return status;
   }
 
   static void* at(std::size_t slot) {
@@ -101,6 +133,7 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
     using Signature = Type;                                     \
     static constexpr Id kId = id;                               \
     static constexpr const char* kSymbol = symbol;              \
+    static constexpr const char* kName = name;                  \
     static constexpr bool kPerThread = per_thread;              \
     static CUresult run(auto... args) { return hook(args...); } \
   };
@@ -225,7 +258,7 @@ bool is_unknown_version(const char* symbol) noexcept {
 
 void lose_sight_of(const char* symbol) noexcept {
   // The caller's text may not last, so keep the table's.
-  if (const Entry* entry = family_of(symbol)) {
+  if (const Entry* entry = family_of(symbol); entry != nullptr && entry < &kEntries[id_cuMemcpy]) {
     g_unwrapped = entry->name;
   }
 }

@@ -54,4 +54,20 @@ void* next_symbol(const char* name) noexcept {
   return next == nullptr ? driver_symbol(name) : next;
 }
 
+void* global_symbol(const char* name) noexcept {
+  static constinit std::atomic<void*> cache;
+  return quietly(libc_dlsym()(cached(cache, [] { return dlopen(nullptr, RTLD_LAZY); }), name));
+}
+
+void* symbol_for_caller(const char* name, const void* caller) noexcept {
+  if (void* next = quietly(libc_dlsym()(RTLD_NEXT, name))) {
+    return next;
+  }
+  // Python loads its extensions outside the global scope. The handle stays open, so the address stays valid.
+  Dl_info info{};
+  void* library =
+      dladdr(caller, &info) == 0 ? nullptr : quietly(dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD));
+  return library == nullptr ? nullptr : quietly(libc_dlsym()(library, name));
+}
+
 }  // namespace inlane::loader

@@ -16,4 +16,10 @@ void* driver_symbol(const char* name) noexcept;
 // A later preload's definition if there is one, or else the driver's.
 void* next_symbol(const char* name) noexcept;
 
+// What the program itself would find, or null.
+void* global_symbol(const char* name) noexcept;
+
+// The definition to which the library that holds `caller` would have been bound, or null.
+void* symbol_for_caller(const char* name, const void* caller) noexcept;
+
 }  // namespace inlane::loader

@@ -80,4 +80,12 @@ void Log::write_once(LogLevel level, const std::string& key, const std::string& 
   write(level, message);
 }
 
+void Log::write_lines(LogLevel level, const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) {
+    text += (text.empty() ? "" : "\n") + printable(line);
+  }
+  logger_->log(to_spdlog(level), spdlog::string_view_t(text));
+}
+
 }  // namespace inlane

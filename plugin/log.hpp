@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace spdlog {
 class logger;
@@ -23,6 +24,9 @@ class Log {
   explicit Log(LogLevel level);
 
   void write(LogLevel level, const std::string& message);
+  // Only the first has the prefix. They are written at once, so that no other line comes between.
+  void write_lines(LogLevel level, const std::vector<std::string>& lines);
+
   // Says nothing if `key` was used before, so that a fault in each of thousands of graphs takes one line.
   void write_once(LogLevel level, const std::string& key, const std::string& message);
 

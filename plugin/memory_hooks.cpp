@@ -1,59 +1,138 @@
 #include "plugin/memory_hooks.hpp"
 
+#include "plugin/eager.hpp"
 #include "plugin/process.hpp"
+#include "plugin/sites.hpp"
 
 namespace inlane {
-namespace {
 
-template <class Change>
-void add(Change change) noexcept {
-  guarded([&] { process().shared_memory.with(change); });
-}
-
-// Called before the driver frees something, since another thread may be given its address or handle at once.
-template <class Change>
-void remove(Change change) noexcept {
-  if (Process* state = existing_process()) {
-    state->shared_memory.with(change);
+void note_allocated(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled) noexcept {
+  if (size != 0) {
+    guarded(
+        [&] { process().memory.with([&](Memory& memory) { memory.map.add(kind, start, size, pooled); }); });
   }
 }
 
-}  // namespace
-
-void note_shared_range(CUdeviceptr pointer) noexcept {
+CUresult free_blocks(BufferKind kind, std::uint64_t start, std::uint64_t size,
+                     const std::function<CUresult()>& free) {
+  Process* state = existing_process();
+  if (state == nullptr) {
+    return free();
+  }
+  // Found first: once the driver has freed them, another thread may be given their addresses.
+  std::vector<BlockRef> blocks;
+  bool watched = false;
   guarded([&] {
-    const driver::PointerInfo info = driver::pointer_info(pointer);
-    add([&](SharedMemory& memory) { memory.share_range(info.start, info.size); });
+    state->memory.with([&](const Memory& memory) {
+      blocks = memory.map.overlapping(kind, start, size);
+      watched = std::ranges::any_of(blocks, [](const BlockRef& block) { return block->watched; });
+    });
   });
-}
-
-void note_shared_allocation(Allocation allocation) noexcept {
-  add([&](SharedMemory& memory) { memory.share(allocation); });
-}
-
-CUresult free_memory(Next<CUdeviceptr> next, CUdeviceptr pointer) {
-  remove([&](SharedMemory& memory) { memory.unmap(pointer, 1); });
-  return next(pointer);
-}
-
-CUresult map_memory(Next<CUdeviceptr, size_t, size_t, Allocation, unsigned long long> next,
-                    CUdeviceptr pointer, size_t size, size_t offset, Allocation allocation,
-                    unsigned long long flags) {
-  const CUresult status = next(pointer, size, offset, allocation, flags);
+  const CUresult status = free();
   if (status == CUDA_SUCCESS) {
-    add([&](SharedMemory& memory) { memory.map(pointer, size, allocation); });
+    guarded([&] {
+      const Site site = watched ? call_site() : Site{};
+      state->memory.with([&](Memory& memory) {
+        for (const BlockRef& block : blocks) {
+          block->freed_at = site;
+          memory.map.retire(block);
+        }
+      });
+      if (watched || kind == BufferKind::kMapped) {  // a watched range may have been mapped anew
+        ++state->frees;
+      }
+    });
   }
   return status;
 }
 
-CUresult unmap_memory(Next<CUdeviceptr, size_t> next, CUdeviceptr pointer, size_t size) {
-  remove([&](SharedMemory& memory) { memory.unmap(pointer, size); });
-  return next(pointer, size);
+bool is_captured(Stream stream) noexcept {
+  return capturing_process() != nullptr &&
+         driver::try_capture_state(stream.handle).status == driver::CaptureState::Status::kInside;
 }
 
-CUresult release_allocation(Next<Allocation> next, Allocation allocation) {
-  remove([&](SharedMemory& memory) { memory.release(allocation); });
-  return next(allocation);
+void note_tensor_map(const CUtensorMap* map, const void* address) noexcept {
+  guarded([&] {
+    process().memory.with([&](Memory& memory) {
+      memory.tensor_maps.add(std::as_bytes(std::span(map, 1)), as_address(address));
+    });
+  });
+}
+
+CUresult move_tensor_map(Next<CUtensorMap*, void*> next, CUtensorMap* map, void* address) {
+  const CUresult status = next(map, address);
+  if (status == CUDA_SUCCESS) {
+    note_tensor_map(map, address);
+  }
+  return status;
+}
+
+CUresult allocate_rows(Next<CUdeviceptr*, std::size_t*, std::size_t, std::size_t, unsigned> next,
+                       CUdeviceptr* pointer, std::size_t* pitch, std::size_t width, std::size_t height,
+                       unsigned element_size) {
+  const CUresult status = next(pointer, pitch, width, height, element_size);
+  if (status == CUDA_SUCCESS) {
+    note_allocated(BufferKind::kDevice, *pointer, *pitch * height);
+  }
+  return status;
+}
+
+CUresult pin_memory(Next<void*, std::size_t, unsigned> next, void* pointer, std::size_t size,
+                    unsigned flags) {
+  const CUresult status = next(pointer, size, flags);
+  if (status == CUDA_SUCCESS) {
+    note_allocated(BufferKind::kPinned, as_address(pointer), size);
+  }
+  return status;
+}
+
+CUresult free_pinned(Next<void*> next, void* pointer) {
+  return free_blocks(BufferKind::kPinned, as_address(pointer), 1, [&] { return next(pointer); });
+}
+
+CUresult free_memory(Next<CUdeviceptr> next, CUdeviceptr pointer) {
+  bool waits = false;
+  if (Process* state = existing_process()) {
+    state->shared_memory.with([&](SharedMemory& memory) { memory.unmap(pointer, 1); });
+    waits = state->memory.with([&](const Memory& memory) {
+      const BlockRef block = memory.map.find(pointer);
+      return block && block->buffer.kind == BufferKind::kDevice;
+    });
+  }
+  const CUresult status = free_blocks(BufferKind::kDevice, pointer, 1, [&] { return next(pointer); });
+  if (status == CUDA_SUCCESS && waits) {  // freeing a plain allocation waits for the device
+    note_all_finished();
+  }
+  return status;
+}
+
+CUresult free_on_stream(Next<CUdeviceptr, CUstream> next, CUdeviceptr pointer, CUstream stream) {
+  return free_blocks(BufferKind::kStreamOrdered, pointer, 1, [&] { return next(pointer, stream); });
+}
+
+CUresult free_addresses(Next<CUdeviceptr, std::size_t> next, CUdeviceptr pointer, std::size_t size) {
+  return free_blocks(BufferKind::kReserved, pointer, size, [&] { return next(pointer, size); });
+}
+
+CUresult map_memory(
+    Next<CUdeviceptr, std::size_t, std::size_t, CUmemGenericAllocationHandle, unsigned long long> next,
+    CUdeviceptr pointer, std::size_t size, std::size_t offset, CUmemGenericAllocationHandle allocation,
+    unsigned long long flags) {
+  const CUresult status = next(pointer, size, offset, allocation, flags);
+  if (status == CUDA_SUCCESS) {
+    note_allocated(BufferKind::kMapped, pointer, size);
+    guarded([&] {
+      process().shared_memory.with([&](SharedMemory& memory) { memory.map(pointer, size, allocation); });
+    });
+  }
+  return status;
+}
+
+CUresult unmap_memory(Next<CUdeviceptr, std::size_t> next, CUdeviceptr pointer, std::size_t size) {
+  if (Process* state = existing_process()) {
+    state->shared_memory.with([&](SharedMemory& memory) { memory.unmap(pointer, size); });
+  }
+  return free_blocks(BufferKind::kMapped, pointer, size, [&] { return next(pointer, size); });
 }
 
 }  // namespace inlane

@@ -1,57 +1,61 @@
-// Hooks that track which memory another GPU or process can reach.
+// Hooks that keep the memory map.
 #pragma once
 
+#include <functional>
+#include <tuple>
+
+#include "capture/access.hpp"
 #include "plugin/next.hpp"
 
 namespace inlane {
 
-using Allocation = CUmemGenericAllocationHandle;
+void note_allocated(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled = false) noexcept;
 
-void note_shared_range(CUdeviceptr pointer) noexcept;
-void note_shared_allocation(Allocation allocation) noexcept;
+// Retires the blocks of the range if `free` succeeds.
+CUresult free_blocks(BufferKind kind, std::uint64_t start, std::uint64_t size,
+                     const std::function<CUresult()>& free);
 
-template <class Ticket>
-CUresult offer_ipc_memory(Next<Ticket*, CUdeviceptr> next, Ticket* ticket, CUdeviceptr pointer) {
-  const CUresult status = next(ticket, pointer);
+bool is_captured(Stream stream) noexcept;
+void note_tensor_map(const CUtensorMap* map, const void* address) noexcept;
+
+template <BufferKind Kind, class Pointer, class... Rest>
+CUresult allocate(Next<Pointer*, std::size_t, Rest...> next, Pointer* pointer, std::size_t size,
+                  Rest... rest) {
+  const CUresult status = next(pointer, size, rest...);
   if (status == CUDA_SUCCESS) {
-    note_shared_range(pointer);
+    bool pooled = false;
+    if constexpr (Kind == BufferKind::kStreamOrdered) {
+      pooled = is_captured({next, std::get<CUstream>(std::tuple(rest...))});
+    }
+    note_allocated(Kind, as_address(*pointer), size, pooled);
   }
   return status;
 }
 
 template <class... Rest>
-CUresult open_ipc_memory(Next<CUdeviceptr*, Rest...> next, CUdeviceptr* pointer, Rest... rest) {
-  const CUresult status = next(pointer, rest...);
-  if (status == CUDA_SUCCESS) {
-    note_shared_range(*pointer);
-  }
-  return status;
-}
-
-template <class... Rest>
-CUresult export_allocation(Next<void*, Allocation, Rest...> next, void* ticket, Allocation allocation,
+CUresult encode_tensor_map(Next<CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, Rest...> next,
+                           CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
                            Rest... rest) {
-  const CUresult status = next(ticket, allocation, rest...);
+  const CUresult status = next(map, type, rank, address, rest...);
   if (status == CUDA_SUCCESS) {
-    note_shared_allocation(allocation);
+    note_tensor_map(map, address);
   }
   return status;
 }
 
-template <class... Rest>
-CUresult create_shared_allocation(Next<Allocation*, Rest...> next, Allocation* allocation, Rest... rest) {
-  const CUresult status = next(allocation, rest...);
-  if (status == CUDA_SUCCESS) {
-    note_shared_allocation(*allocation);
-  }
-  return status;
-}
-
+CUresult move_tensor_map(Next<CUtensorMap*, void*> next, CUtensorMap* map, void* address);
+CUresult allocate_rows(Next<CUdeviceptr*, std::size_t*, std::size_t, std::size_t, unsigned> next,
+                       CUdeviceptr* pointer, std::size_t* pitch, std::size_t width, std::size_t height,
+                       unsigned element_size);
+CUresult pin_memory(Next<void*, std::size_t, unsigned> next, void* pointer, std::size_t size, unsigned flags);
+CUresult free_pinned(Next<void*> next, void* pointer);
 CUresult free_memory(Next<CUdeviceptr> next, CUdeviceptr pointer);
-CUresult map_memory(Next<CUdeviceptr, size_t, size_t, Allocation, unsigned long long> next,
-                    CUdeviceptr pointer, size_t size, size_t offset, Allocation allocation,
-                    unsigned long long flags);
-CUresult unmap_memory(Next<CUdeviceptr, size_t> next, CUdeviceptr pointer, size_t size);
-CUresult release_allocation(Next<Allocation> next, Allocation allocation);
+CUresult free_on_stream(Next<CUdeviceptr, CUstream> next, CUdeviceptr pointer, CUstream stream);
+CUresult free_addresses(Next<CUdeviceptr, std::size_t> next, CUdeviceptr pointer, std::size_t size);
+CUresult map_memory(
+    Next<CUdeviceptr, std::size_t, std::size_t, CUmemGenericAllocationHandle, unsigned long long> next,
+    CUdeviceptr pointer, std::size_t size, std::size_t offset, CUmemGenericAllocationHandle allocation,
+    unsigned long long flags);
+CUresult unmap_memory(Next<CUdeviceptr, std::size_t> next, CUdeviceptr pointer, std::size_t size);
 
 }  // namespace inlane

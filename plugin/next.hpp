@@ -16,4 +16,17 @@ struct Next {
   }
 };
 
+// A stream as the program named it, with the meaning of 0 settled.
+struct Stream {
+  CUstream handle;
+
+  template <class... Args>
+  Stream(const Next<Args...>& next, CUstream stream)
+      : handle(stream != nullptr ? stream : next.default_stream()) {}
+};
+
+// Host and device pointers alike, since addresses are unified.
+inline CUdeviceptr as_address(CUdeviceptr pointer) { return pointer; }
+inline CUdeviceptr as_address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
 }  // namespace inlane

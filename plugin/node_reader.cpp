@@ -1,17 +1,13 @@
 #include "plugin/node_reader.hpp"
 
 #include <algorithm>
-#include <cstddef>
-#include <cstring>
-#include <span>
 #include <utility>
 
 #include "capture/collectives.hpp"
+#include "plugin/calls.hpp"
 
 namespace inlane {
 namespace {
-
-using Bytes = std::span<const std::byte>;
 
 void read_attributes(CUgraphNode node, bool all, Work& work) {
   const auto value = [&](CUlaunchAttributeID id) {
@@ -36,29 +32,6 @@ void read_attributes(CUgraphNode node, bool all, Work& work) {
   }
 }
 
-// The argument buffer of a launch that used `extra` instead of `kernelParams`.
-Bytes packed_arguments(void* const* extra) {
-  const std::byte* buffer = nullptr;
-  std::size_t size = 0;
-  for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
-    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) {
-      buffer = static_cast<const std::byte*>(extra[1]);
-    } else if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) {
-      size = *static_cast<const std::size_t*>(extra[1]);
-    }
-  }
-  return buffer == nullptr ? Bytes() : Bytes(buffer, size);
-}
-
-// 0 for an array, which has no address.
-CUdeviceptr address_of(CUmemorytype type, const void* host, CUdeviceptr device) {
-  switch (type) {
-    case CU_MEMORYTYPE_HOST: return reinterpret_cast<CUdeviceptr>(host);
-    case CU_MEMORYTYPE_ARRAY: return 0;
-    default: return device;
-  }
-}
-
 }  // namespace
 
 NodeReader::NodeReader(AddressRanges shared, bool all_attributes)
@@ -71,9 +44,8 @@ Work NodeReader::read(CUgraphNode node, CUcontext context) {
     case CU_GRAPH_NODE_TYPE_KERNEL: return read_kernel(node);
     case CU_GRAPH_NODE_TYPE_MEMCPY: {
       const CUDA_MEMCPY3D copy = driver::memcpy_params(node);
-      return read_transfer(NodeKind::kMemcpy, copy.WidthInBytes, copy.Height * copy.Depth,
-                           {address_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
-                            address_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice)},
+      const auto [from, to] = ends_of(copy);
+      return read_transfer(NodeKind::kMemcpy, copy.WidthInBytes, copy.Height * copy.Depth, {from, to},
                            context);
     }
     case CU_GRAPH_NODE_TYPE_MEMSET: {
@@ -111,7 +83,7 @@ Work NodeReader::read_kernel(CUgraphNode node) {
             .grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
             .block = {params.blockDimX, params.blockDimY, params.blockDimZ},
             .shared_bytes = params.sharedMemBytes,
-            .may_wait = function.collective || takes_remote_memory(params, function)};
+            .may_wait = function.collective || takes_remote_memory(params)};
   read_attributes(node, all_attributes_, work);
   return work;
 }
@@ -141,39 +113,15 @@ Work NodeReader::read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint
 }
 
 // Arguments have sizes but no types, so every aligned word counts as a possible pointer.
-bool NodeReader::takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params, Function& function) {
+bool NodeReader::takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
   if (shared_.empty() && !several_devices_) {
     return false;
   }
-  const auto holds_remote = [&](Bytes bytes) {
-    for (; bytes.size() >= sizeof(CUdeviceptr); bytes = bytes.subspan(sizeof(CUdeviceptr))) {
-      CUdeviceptr word = 0;
-      std::memcpy(&word, bytes.data(), sizeof word);
-      if (is_remote(word, params.ctx)) {
-        return true;
-      }
-    }
-    return false;
-  };
-  if (params.kernelParams == nullptr) {
-    return holds_remote(packed_arguments(params.extra));
-  }
-  if (!function.argument_sizes) {
-    function.argument_sizes = driver::argument_sizes(params);
-  }
-  void* const* argument = params.kernelParams;
-  return std::ranges::any_of(*function.argument_sizes, [&](std::size_t size) {
-    return holds_remote({static_cast<const std::byte*>(*argument++), size});
-  });
+  return std::ranges::any_of(possible_pointers(arguments_of(params)),
+                             [&](CUdeviceptr word) { return is_remote(word, params.ctx); });
 }
 
 bool NodeReader::is_remote(CUdeviceptr address, CUcontext context) {
-  // Device memory lies between 4 GiB and the top of user space.
-  constexpr CUdeviceptr kLowest = 1ULL << 32U;
-  constexpr CUdeviceptr kHighest = 1ULL << 56U;
-  if (address < kLowest || address >= kHighest) {
-    return false;
-  }
   if (shared_.contains(address)) {
     return true;
   }

@@ -25,13 +25,12 @@ class NodeReader {
   struct Function {
     std::string name;
     bool collective = false;
-    std::optional<std::vector<std::size_t>> argument_sizes;
   };
 
   Work read_kernel(CUgraphNode node);
   Work read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint64_t rows,
                      std::initializer_list<CUdeviceptr> ends, CUcontext context);
-  bool takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params, Function& function);
+  bool takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params);
   bool is_remote(CUdeviceptr address, CUcontext context);
   CUdevice device_of(CUcontext context);
 

@@ -14,17 +14,60 @@ constinit std::atomic_flag g_watching_forks;
 // Threads that did not survive the fork may hold the old state's locks, so the child abandons it.
 void forget_parent() { g_process = nullptr; }
 
-[[gnu::destructor]] void print_last_summary() {
+[[gnu::destructor]] void say_last_words() {
   guarded([] {
     if (Process* state = existing_process()) {
       if (const auto line = state->summary.on_exit()) {
         state->log.write(LogLevel::kInfo, *line);
       }
+      state->reporter.write_repeats();
     }
   });
 }
 
 }  // namespace
+
+Process::Process() {
+  memory.with([&](Memory& known) {
+    for (const KernelDeclaration& kernel : settings.kernels) {
+      known.kernels.declare(kernel);
+    }
+  });
+}
+
+AddressRanges Process::shared_ranges() {
+  return shared_memory.with([](const SharedMemory& shared) { return shared.ranges(); });
+}
+
+bool Process::this_thread_captures() {
+  return capturing && captures.with([](const Captures& all) { return all.this_thread_captures(); });
+}
+
+FinishedCapture Process::finished_capture(CUgraph graph, bool with_record) {
+  return captures.with([&](const Captures& all) {
+    const auto found = all.finished.find(graph);
+    if (found == all.finished.end()) {
+      return FinishedCapture{};
+    }
+    const FinishedCapture& capture = found->second;
+    return with_record || has_strays(capture) ? capture : FinishedCapture{capture.label, {}, capture.notes};
+  });
+}
+
+decltype(Captures::open)::node_type Process::close_capture(CUstream stream) {
+  return captures.with([&](Captures& all) {
+    const auto found = std::ranges::find_if(
+        all.open, [&](const auto& entry) { return entry.second.recorder.began_on(key_of(stream)); });
+    auto closed = found == all.open.end() ? decltype(all.open)::node_type() : all.open.extract(found);
+    capturing = !all.open.empty();
+    return closed;
+  });
+}
+
+Process* capturing_process() noexcept {
+  Process* state = existing_process();
+  return state != nullptr && state->capturing.load(std::memory_order_relaxed) ? state : nullptr;
+}
 
 Process* existing_process() noexcept { return g_process.load(std::memory_order_acquire); }
 

@@ -86,48 +86,120 @@ Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan) {
   return result;
 }
 
-void apply(CUgraph graph, CUgraph clone, const Plan& plan, CUgraphNode owner, RewrittenClone& into) {
-  const Nodes own = driver::nodes(graph);
-  if (own.size() != plan.order.size()) {
+std::vector<driver::Parent> handles_of(const std::vector<Edge>& edges, const Nodes& nodes) {
+  std::vector<driver::Parent> parents;
+  parents.reserve(edges.size());
+  for (const Edge& edge : edges) {
+    parents.push_back({nodes.at(edge.from), {edge.data.from_port, edge.data.to_port, edge.data.type, {}}});
+  }
+  return parents;
+}
+
+void edit(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays, Nodes& nodes) {
+  // Edges go by position, so in a graph that was recorded in another order they would join the wrong nodes.
+  const auto has_parents = [&](std::size_t id, const std::vector<Edge>& edges) {
+    return driver::parents(nodes[id]) == handles_of(edges, nodes);
+  };
+  bool fits = nodes.size() + plan.added.size() == plan.order.size();
+  for (std::size_t id = 0; fits && id < plan.shape.size(); ++id) {
+    fits = has_parents(id, plan.shape[id]);
+  }
+  if (!fits) {
     throw driver::Error("the graph does not have the shape that was planned for");
   }
+  for (const auto& [id, stray] : plan.added) {
+    if (stray >= strays.size() || strays[stray].node == nullptr) {
+      throw driver::Error("the plan would add a stray that was not kept");
+    }
+    nodes.push_back(copy_node(graph, strays[stray].node, plan.context));
+  }
+  for (const auto& [id, edges] : plan.parents) {
+    for (const driver::Parent& parent : driver::parents(nodes[id])) {
+      driver::remove_edge(graph, parent, nodes[id]);
+    }
+  }
+  for (const auto& [id, edges] : plan.parents) {
+    for (const driver::Parent& parent : handles_of(edges, nodes)) {
+      driver::add_edge(graph, parent, nodes[id]);
+    }
+    if (!has_parents(id, edges)) {
+      throw driver::Error("the driver's graph differs from the planned one");
+    }
+  }
+}
+
+void apply(CUgraph graph, CUgraph clone, const Plan& plan, std::span<const StrayNote> strays,
+           CUgraphNode owner, RewrittenClone& into) {
+  const Nodes own = driver::nodes(graph);
   Nodes cloned(own.size());
   std::ranges::transform(own, cloned.begin(),
                          [&](CUgraphNode node) { return driver::find_in_clone(node, clone); });
-  if (plan.kept < own.size()) {
+  edit(clone, plan, strays, cloned);
+  if (plan.kept < cloned.size()) {
     cloned = reorder(clone, cloned, plan);
   }
   for (std::size_t id = 0; id < own.size(); ++id) {
     into.counterparts[own[id]] = {cloned[id], owner, nullptr};
   }
+  for (const auto& [id, stray] : plan.added) {
+    into.added.push_back(cloned[id]);
+  }
   for (const auto& [id, body] : plan.bodies) {
     into.counterparts[own[id]].body = body;
-    apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, own[id], into);
+    apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, {}, own[id], into);
   }
 }
 
 }  // namespace
 
-Plan::Plan(const Graph& after, CUcontext capture_context)
+Plan::Plan(const Graph& before, const Graph& after, CUcontext capture_context)
     : kept(count_kept(after)), context(capture_context) {
   for (const Node& node : after.nodes) {
     order.push_back(node.id);
-    for (const Graph& body : node.bodies) {
-      bodies.emplace(node.id, std::make_shared<const Plan>(body, nullptr));
+    std::vector<Edge> edges = node.parents;
+    for (Edge& edge : edges) {
+      edge.from = after.nodes[edge.from].id;
     }
+    const bool is_new = node.id >= before.nodes.size();
+    if (is_new && node.stray) {
+      added.emplace(node.id, *node.stray);
+    }
+    if (is_new || edges != before.nodes[node.id].parents) {
+      parents.emplace(node.id, std::move(edges));
+    }
+    for (const Graph& body : node.bodies) {
+      bodies.emplace(node.id,
+                     std::make_shared<const Plan>(before.nodes.at(node.id).bodies.at(0), body, nullptr));
+    }
+  }
+  if (!parents.empty()) {
+    std::ranges::transform(before.nodes, std::back_inserter(shape), &Node::parents);
+    strays = before.strays;
+    std::ranges::for_each(strays, [](Stray& stray) { stray.work.accesses = {}; });
   }
 }
 
+bool Plan::edits_anything() const {
+  return !parents.empty() ||
+         std::ranges::any_of(bodies, [](const auto& body) { return body.second->edits_anything(); });
+}
+
 bool Plan::changes_anything() const {
-  return kept < order.size() ||
+  return kept < order.size() || !parents.empty() ||
          std::ranges::any_of(bodies, [](const auto& body) { return body.second->changes_anything(); });
 }
 
-RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan) {
+RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays) {
   RewrittenClone clone{driver::clone(graph), {}};
   clone.counterparts.reserve(plan.order.size());
-  apply(graph, clone.graph.get(), plan, nullptr, clone);
+  apply(graph, clone.graph.get(), plan, strays, nullptr, clone);
   return clone;
+}
+
+std::vector<CUgraphNode> edit_in_place(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays) {
+  Nodes nodes = driver::nodes(graph);
+  edit(graph, plan, strays, nodes);
+  return nodes;
 }
 
 }  // namespace inlane

@@ -20,7 +20,13 @@ Rewrites::Entries Rewrites::take(CUgraphExec executable) {
 Rewrites::Entries Rewrites::take_made_from(CUgraph source) {
   Entries taken;
   for (auto& [executable, entry] : entries_) {
-    if (entry.source == source && source != nullptr) {
+    if (entry.source != source || source == nullptr) {
+      continue;
+    }
+    if (entry.notes) {
+      entry.source = nullptr;
+      entry.clone.counterparts.clear();
+    } else {
       taken.emplace(executable, std::exchange(entry, {nullptr, entry.plan, {}}));
     }
   }
@@ -30,6 +36,11 @@ Rewrites::Entries Rewrites::take_made_from(CUgraph source) {
 std::shared_ptr<const Plan> Rewrites::plan_of(CUgraphExec executable) const noexcept {
   const auto entry = entries_.find(executable);
   return entry == entries_.end() ? nullptr : entry->second.plan;
+}
+
+Rewrites::Repair Rewrites::repair_of(CUgraphExec executable) const {
+  const auto entry = entries_.find(executable);
+  return entry == entries_.end() ? Repair{} : Repair{entry->second.notes, entry->second.clone.added};
 }
 
 std::optional<Counterpart> Rewrites::find(CUgraphExec executable, CUgraphNode node) const {

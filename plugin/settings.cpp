@@ -1,6 +1,5 @@
 #include "plugin/settings.hpp"
 
-#include <fnmatch.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <string_view>
 
 #include "capture/error.hpp"
+#include "capture/recording_file.hpp"
 #include "capture/text.hpp"
 #include "passes/pipeline.hpp"
 
@@ -27,12 +27,26 @@ bool is_on(const char* name) {
   return std::ranges::none_of(kOff, [&](const char* off) { return strcasecmp(variable(name), off) == 0; });
 }
 
+void read_settings_file(const std::string& path, Settings& settings) {
+  try {
+    SettingsFile file = settings_from_json(read_file(path));
+    settings.kernels = std::move(file.kernels);
+    std::ranges::move(file.suppress, std::back_inserter(settings.suppress));
+  } catch (const std::runtime_error& error) {
+    settings.complaints.push_back("INLANE_SETTINGS=" + path + ": " + error.what() +
+                                  ". The file is not used.");
+  }
+}
+
 }  // namespace
+
+bool Settings::runs(std::string_view pass) const {
+  return std::ranges::find(passes, pass, &Pass::name) != passes.end();
+}
 
 bool Settings::skips(const std::string& label, std::uint32_t number) const {
   return std::ranges::any_of(skip, [&](const std::string& pattern) {
-    return pattern == label || pattern == std::to_string(number) ||
-           fnmatch(pattern.c_str(), label.c_str(), 0) == 0;
+    return matches(pattern, label) || (number != 0 && pattern == std::to_string(number));
   });
 }
 
@@ -48,6 +62,12 @@ Settings settings_from_environment() {
     settings.passes = parse_pipeline(variable("INLANE_PASSES"));
   } catch (const InputError& error) {
     settings.complaints.push_back(std::string("INLANE_PASSES: ") + error.what() + ". No pass will run.");
+  }
+  settings.strict = is_on("INLANE_STRICT");
+  settings.follows_eager_work = settings.strict || settings.runs(kEagerScratch);
+  settings.suppress = split_list(variable("INLANE_SUPPRESS"));
+  if (const std::string path = variable("INLANE_SETTINGS"); !path.empty()) {
+    read_settings_file(path, settings);
   }
   if (const std::string level = variable("INLANE_LOG"); !level.empty()) {
     if (const auto known = log_level_named(level.c_str())) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/declarations.hpp"
 #include "passes/registry.hpp"
 #include "plugin/log.hpp"
 
@@ -16,9 +17,17 @@ struct Settings {
   std::filesystem::path out;  // empty: write nothing
   std::vector<Pass> passes;
   std::vector<std::string> skip;
+  std::vector<std::string> suppress;
+  std::vector<KernelDeclaration> kernels;
+  bool strict = false;
+  bool follows_eager_work = false;
   LogLevel log_level = LogLevel::kInfo;
   std::vector<std::string> complaints;  // about values that could not be used
 
+  // Whether to pay for the tracking that only serves findings.
+  [[nodiscard]] bool checks() const { return strict || !out.empty(); }
+  [[nodiscard]] bool runs(std::string_view pass) const;
+  // The number is 0 if the graph has none yet.
   [[nodiscard]] bool skips(const std::string& label, std::uint32_t number) const;
 };
 

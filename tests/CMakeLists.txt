@@ -25,6 +25,7 @@ add_library(standin SHARED
   standin/lookup.cpp
   standin/memory.cpp
   standin/nodes.cpp
+  standin/queue.cpp
   standin/streams.cpp
   standin/updates.cpp
   standin/work.cpp)
@@ -42,6 +43,10 @@ foreach(name IN ITEMS next_preload dlsym_preload)
   add_library(${name} SHARED plugin/programs/${name}.cpp)
   target_link_libraries(${name} PRIVATE inlane_cuda_headers ${CMAKE_DL_LIBS})
 endforeach()
+
+add_library(caller SHARED plugin/programs/caller.cpp)
+target_link_libraries(caller PRIVATE inlane_cuda_headers)
+target_compile_options(caller PRIVATE -g)
 
 # The tests choose its driver with LD_LIBRARY_PATH.
 add_executable(fork_join ../examples/fork_join/fork_join.cpp)

@@ -1,22 +1,34 @@
-"""Reads recordings from files and folders."""
+"""Reads recordings and settings from files and folders."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from inlane._core import InputError, Recording
+from inlane._core import InputError, Recording, suppressed_by
+
+_Parsed = TypeVar("_Parsed")
 
 
-def read_recording(path: Path) -> Recording:
+def _read(path: Path, parse: Callable[[bytes], _Parsed], what: str) -> _Parsed:
     try:
         data = path.read_bytes()
-        return Recording.from_json(data.decode(json.detect_encoding(data)).encode())
+        return parse(data.decode(json.detect_encoding(data)).encode())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeError as error:
-        raise InputError(f"{path}: not an inlane recording: it is not Unicode text") from error
+        raise InputError(f"{path}: not {what}: it is not Unicode text") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def read_recording(path: Path) -> Recording:
+    return _read(path, Recording.from_json, "an inlane recording")
+
+
+def read_suppressions(settings: Path) -> list[str]:
+    """It checks the whole settings file."""
+    return _read(settings, suppressed_by, "a settings file")
 
 
 def read_recordings(path: Path) -> Iterator[tuple[Path, Recording]]:

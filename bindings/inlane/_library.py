@@ -1,13 +1,12 @@
 """libinlane.so: where it is, and the copy that is loaded into this process, through its C interface."""
 
-import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 
-_API_VERSION = 1
+from inlane import _c_api
 
 
 class NotPreloadedError(RuntimeError):
@@ -25,28 +24,9 @@ class Totals:
     lanes_after: int
 
 
-class _CTotals(ctypes.Structure):
-    _fields_ = [(field.name, ctypes.c_uint64) for field in fields(Totals)]
-
-
-class _CApi(ctypes.Structure):
-    _fields_ = (
-        ("version", ctypes.c_uint32),
-        ("release", ctypes.c_char_p),
-        ("totals", ctypes.CFUNCTYPE(_CTotals)),
-        ("set_graph_label", ctypes.CFUNCTYPE(None, ctypes.c_char_p)),
-        ("graph_label", ctypes.CFUNCTYPE(ctypes.c_char_p)),
-    )
-
-
 @cache
-def _api() -> _CApi | None:
-    find = getattr(ctypes.CDLL(None), "inlane_api", None)
-    if find is None:
-        return None
-    find.restype = ctypes.POINTER(_CApi)
-    api = find(_API_VERSION)
-    return api.contents if api else None
+def preloaded_api() -> _c_api.Api | None:
+    return _c_api.api_of(None)
 
 
 def lib_path() -> Path:
@@ -56,12 +36,12 @@ def lib_path() -> Path:
 
 def is_preloaded() -> bool:
     """Whether libinlane.so is loaded into this process."""
-    return _api() is not None
+    return preloaded_api() is not None
 
 
 def totals() -> Totals:
     """What the preloaded library has done so far. Raises NotPreloadedError without it."""
-    api = _api()
+    api = preloaded_api()
     if api is None:
         raise NotPreloadedError("libinlane.so is not loaded; start the program with `inlane run -- COMMAND`")
     raw = api.totals()
@@ -71,7 +51,7 @@ def totals() -> Totals:
 @contextmanager
 def graph_label(label: str) -> Iterator[None]:
     """Names the graphs that this thread captures inside the block. Without the preload it does nothing."""
-    api = _api()
+    api = preloaded_api()
     if api is None:
         yield
         return

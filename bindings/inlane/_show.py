@@ -1,5 +1,6 @@
 """Summaries of recordings, as data and as a table."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,10 @@ from rich.table import Table
 from inlane._core import Recording
 
 Summary = dict[str, Any]
+
+
+def findings_of(recording: Recording) -> list[dict[str, Any]]:
+    return [json.loads(finding.to_json()) for finding in recording.findings]
 
 
 def summarise(file: Path, recording: Recording) -> Summary:
@@ -36,7 +41,7 @@ def summarise(file: Path, recording: Recording) -> Summary:
         "lanes": result.lanes,
         "lanes_source": "predicted",
         "lane_of": result.lane_of,
-        "findings": [],
+        "findings": findings_of(recording),
     }
     if recording.outcome == "rewritten":
         summary["lanes_before"] = recording.before.lanes()
@@ -69,7 +74,7 @@ def _name(summary: Summary) -> str:
     return f"{process} graph {summary['number']}{label}"
 
 
-def print_summaries(summaries: Sequence[Summary]) -> None:
+def print_summaries(summaries: Sequence[Summary], other_findings: Sequence[Summary] = ()) -> None:
     counts = ["nodes", "edges", "forks", "width"]
     table = new_table(["graph", "outcome"], [*counts, "lanes (predicted)"])
     for summary in summaries:
@@ -81,3 +86,6 @@ def print_summaries(summaries: Sequence[Summary]) -> None:
     for summary in summaries:
         if summary["reason"]:
             out.print(f"{_name(summary)} was passed through: {printable(summary['reason'])}")
+    findings = [*other_findings, *(finding for summary in summaries for finding in summary["findings"])]
+    if kinds := sorted({printable(finding["id"]) for finding in findings if not finding["suppressed"]}):
+        out.print(f"Findings: {', '.join(kinds)}. `inlane check` lists them.")

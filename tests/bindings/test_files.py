@@ -47,18 +47,11 @@ def test_show_describes_the_result_of_a_rewrite(tmp_path):
     assert "lanes_before" not in shown(DEMO)
     assert "130 -> 3" in inlane("optimize", DEMO, "-o", tmp_path / "out.json")
     graph = shown(tmp_path / "out.json")
-    keys = [
-        "nodes",
-        "edges",
-        "forks",
-        "joins",
-        "capture_streams",
-        "width",
-        "lanes_before",
-        "lanes",
-        "findings",
+    keys = ["nodes", "edges", "forks", "joins", "capture_streams", "width", "lanes_before", "lanes"]
+    assert [graph[key] for key in keys] == [817, 1072, 129, 129, 3, 3, 130, 3]
+    assert [(finding["id"], finding["repaired"]) for finding in graph["findings"]] == [
+        ("lane-explosion", True)
     ]
-    assert [graph[key] for key in keys] == [817, 1072, 129, 129, 3, 3, 130, 3, []]
     assert sorted(map(graph["lane_of"].count, range(3))) == [86, 172, 559]
 
 
@@ -68,7 +61,9 @@ def test_optimize_is_repeatable_and_reversible(tmp_path):
     inlane("optimize", first, "-o", second)
     inlane("optimize", second, "-o", undone, "--passes", "none")
     assert first.read_bytes() == second.read_bytes()
-    assert undone.read_bytes() == DEMO.read_bytes()
+    assert json.loads(undone.read_text()) | {"findings": []} == {"findings": []} | json.loads(
+        DEMO.read_text()
+    )
 
 
 def test_recordings_follow_the_schema(tmp_path):

@@ -41,11 +41,11 @@ TEST(Recording, EveryKindOfNodeHasItsOwnName) {
 }
 
 TEST(Recording, ALabelThatIsNotUtf8IsStillWritten) {
-  EXPECT_EQ(recording_from_json(to_json({{.label = "a\xff"}})).source.label, "a\uFFFD");
+  EXPECT_EQ(recording_from_json(to_json(Recording{{.label = "a\xff"}})).source.label, "a\uFFFD");
 }
 
 TEST(Recording, EveryTruncationIsAnInputError) {
-  const std::string text = to_json({.before = layered(1, true)});
+  const std::string text = to_json(Recording{.before = layered(1, true)});
   for (std::size_t size = 0; size + 1 < text.size(); ++size) {
     ASSERT_THROW(recording_from_json(text.substr(0, size)), InputError) << size << " bytes";
   }
@@ -56,8 +56,8 @@ TEST(Recording, TooDeepNestingIsRefused) {
   for (int depth = 0; depth < kMaxNesting; ++depth) {
     graph = nested(graph);
   }
-  EXPECT_EQ(recording_from_json(to_json({.before = graph})).before, graph);
-  EXPECT_THROW(recording_from_json(to_json({.before = nested(graph)})), InputError);
+  EXPECT_EQ(recording_from_json(to_json(Recording{.before = graph})).before, graph);
+  EXPECT_THROW(recording_from_json(to_json(Recording{.before = nested(graph)})), InputError);
 }
 
 TEST(RecordingFile, NeverReplacesAFileAndLeavesNothingElse) {

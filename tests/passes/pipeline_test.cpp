@@ -10,7 +10,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-Recording run_on(Graph graph, std::span<const Pass> passes = registry()) {
+Recording run_on(Graph graph, const std::vector<Pass>& passes = parse_pipeline("")) {
   Recording recording{.before = std::move(graph)};
   run_pipeline(passes, recording);
   return recording;
@@ -29,7 +29,7 @@ TEST(ParsePipeline, NamesAdjustmentsAndNone) {
 TEST(ParsePipeline, NamesWhatItDoesNotKnow) {
   for (const char* list : {"join_adjacent", "+", "none,join-adjacent"}) {
     EXPECT_THAT([&] { parse_pipeline(list); },
-                ::testing::ThrowsMessage<InputError>(HasSubstr("choose from join-adjacent")));
+                ::testing::ThrowsMessage<InputError>(HasSubstr("choose from scratch-stream")));
   }
 }
 
@@ -51,13 +51,13 @@ TEST(Pipeline, AChainIsNotPassedThroughSinceNothingIsLost) {
 }
 
 TEST(Pipeline, AWrongPassAlsoUndoesTheOnesBeforeIt) {
-  const auto drop_node = [](const Graph& graph) {
+  const auto drop_node = [](const Graph& graph, Seed) {
     std::optional<Graph> result = graph;
     result->nodes.pop_back();
     return result;
   };
   const Recording recording =
-      run_on(layered(2, true), std::array{registry()[0], Pass{"drop-node", false, drop_node}});
+      run_on(layered(2, true), {parse_pipeline("join-adjacent")[0], Pass{"drop-node", false, drop_node}});
   EXPECT_EQ(recording.outcome, Outcome::kPassedThrough);
   EXPECT_EQ(recording.after, std::nullopt);
   EXPECT_THAT(recording.reason, HasSubstr("the verifier stopped pass drop-node"));

@@ -1,5 +1,6 @@
 """The INLANE_* variables, the summary line and the Python view of the library."""
 
+import json
 import signal
 
 import pytest
@@ -94,9 +95,12 @@ for seed in range(30):
         run_python(code, preload=True, INLANE_OUT=tmp_path, INLANE_LOG="debug", RANK=rank) for rank in (0, 1)
     ]
     assert [rank.stdout for rank in ranks] == [quiet.stdout] * 2
-    first, second = (
-        [file.read_text().partition('"passes"')[2] for file in sorted(tmp_path.glob(f"rank{rank}-*"))]
-        for rank in (0, 1)
-    )
+
+    def rewrite(file):
+        after = json.loads(file.read_text())["after"]
+        return after and [(node["id"], node["parents"]) for node in after["nodes"]]
+
+    first, second = (list(map(rewrite, sorted(tmp_path.glob(f"rank{rank}-*")))) for rank in (0, 1))
+    assert any(first)
     assert len(first) == 30
     assert first == second

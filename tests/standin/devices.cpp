@@ -89,7 +89,26 @@ CUresult cuCtxGetDevice(CUdevice* device) {
   return api([&] { *device = current_context()->device; });
 }
 
-CUresult cuCtxSynchronize() { return api(forbid_during_capture); }
+CUresult cuCtxSynchronize() {
+  return api([] {
+    forbid_during_capture(true);
+    drain();
+  });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return api([&] {
+    forbid_during_capture();
+    pool<CUmod_st>().destroy(&live(module));
+  });
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  return api([&] {
+    require(attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION);
+    *value = function->target;
+  });
+}
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return api([&] {
@@ -102,7 +121,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return api([&] {
     require(live(module).text.find(std::string(".entry ") + name + "(") != std::string::npos,
             CUDA_ERROR_NOT_FOUND);
-    *function = &module->functions.try_emplace(name, CUfunc_st{name}).first->second;
+    const int target = std::stoi(module->text.substr(module->text.find("sm_") + 3));
+    *function = &module->functions.try_emplace(name, CUfunc_st{name, target}).first->second;
   });
 }
 

@@ -117,7 +117,7 @@ STANDIN_WITH_PTSZ(cuGraphInstantiateWithParams,
                   (CUgraphExec * result, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params),
                   instantiate(result, graph, params))
 
-STANDIN_WITH_PTSZ(cuGraphLaunch, (CUgraphExec executable, CUstream),
+STANDIN_WITH_PTSZ(cuGraphLaunch, (CUgraphExec executable, CUstream), drain();
                   run(*executable, *live(executable).graph))
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {

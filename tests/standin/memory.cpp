@@ -49,9 +49,23 @@ CUresult cuMemHostAlloc(void** pointer, size_t size, unsigned /*flags*/) {
 
 CUresult cuMemFree_v2(CUdeviceptr pointer) {
   return api([&] {
+    forbid_during_capture();
+    drain();
     const auto block = blocks().extract(pointer);
     require(!block.empty());
     munmap(reinterpret_cast<void*>(pointer), block.mapped().size);
+  });
+}
+
+CUresult cuMemFreeHost(void* pointer) { return cuMemFree_v2(reinterpret_cast<CUdeviceptr>(pointer)); }
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr* start, size_t* size, CUdeviceptr pointer) {
+  return api([&] {
+    const auto after = blocks().upper_bound(pointer);
+    require(after != blocks().begin());
+    *start = std::prev(after)->first;
+    *size = std::prev(after)->second.size;
+    require(pointer - *start < *size);
   });
 }
 
@@ -65,7 +79,10 @@ CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
 }
 
 CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t size) {
-  return api([&] { std::memcpy(to, reinterpret_cast<const void*>(from), size); });
+  return api([&] {
+    drain();
+    std::memcpy(to, reinterpret_cast<const void*>(from), size);
+  });
 }
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** results,

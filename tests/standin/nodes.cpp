@@ -42,6 +42,13 @@ CUresult cuGraphAddEmptyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode
   return api([&] { add(node, graph, parents, count, plain_work(CU_GRAPH_NODE_TYPE_EMPTY)); });
 }
 
+CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count,
+                                  CUgraph child) {
+  Work work = plain_work(CU_GRAPH_NODE_TYPE_GRAPH);
+  work.params.graph.graph = child;
+  return api([&] { add(node, graph, parents, count, work); });
+}
+
 CUresult cuGraphAddEventWaitNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count,
                                  CUevent event) {
   return api([&] { add(node, graph, parents, count, event_work(CU_GRAPH_NODE_TYPE_WAIT_EVENT, event)); });

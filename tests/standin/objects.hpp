@@ -1,7 +1,7 @@
 // A stand-in for libcuda.so.1, so that tests can preload inlane into real processes without a GPU.
 //
 // It is a test double and proves nothing about a GPU: tests/conformance keeps it in step with the real
-// driver. Work runs on the CPU when it is submitted, and every kernel, whatever its name, does what mix.ptx
+// driver. Work runs on the CPU, and every kernel, whatever its name, does what mix.ptx
 // does.
 //
 // STANDIN_DEVICES sets the device count, STANDIN_VERSION the driver version, and STANDIN_FAIL=SYMBOL:N makes
@@ -31,6 +31,7 @@ struct CUctx_st {
 
 struct CUfunc_st {
   std::string name;
+  int target = 0;
 };
 
 struct CUmod_st {
@@ -63,6 +64,8 @@ struct Work {
   MixArguments arguments;
   std::map<CUlaunchAttributeID, CUlaunchAttributeValue> attributes;
 };
+
+struct Task;
 
 struct Capture {
   cuuint64_t id = 0;
@@ -104,6 +107,8 @@ struct CUstream_st {
   unsigned long long id = 0;
   CUcontext context = nullptr;
   int priority = 0;
+  bool blocking = false;
+  std::shared_ptr<standin::Task> last;
   std::shared_ptr<standin::Capture> capture;
   standin::Parents frontier;
   std::vector<CUgraphNode> reported_nodes;
@@ -114,6 +119,7 @@ struct CUevent_st {
   bool recorded = false;
   std::shared_ptr<standin::Capture> capture;
   standin::Parents frontier;
+  std::shared_ptr<standin::Task> task;
 };
 
 namespace standin {
@@ -196,9 +202,14 @@ Work event_work(CUgraphNodeType type, CUevent event);
 Work plain_work(CUgraphNodeType type);
 void perform(const Work& work);
 
+// queue.cpp
+CUstream_st& legacy_stream();
+void enqueue(CUstream_st& stream, const Work& work, const std::shared_ptr<Task>& awaited = nullptr);
+void drain();
+
 // streams.cpp
 unsigned long long take_stream_ids(std::size_t count);
-void forbid_during_capture();
+void forbid_during_capture(bool in_every_mode = false);
 
 // graphs.cpp
 CUgraphNode add_node(CUgraph graph, const Work& work, const Parents& parents);

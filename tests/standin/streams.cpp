@@ -7,12 +7,13 @@ using namespace standin;
 
 namespace {
 
-CUstream new_stream(int priority) {
+CUstream new_stream(unsigned flags, int priority) {
   CUcontext context = current_context();
   CUstream stream = pool<CUstream_st>().create();
   stream->id = take_stream_ids(1);
   stream->context = context;
   stream->priority = priority;
+  stream->blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
   return stream;
 }
 
@@ -21,13 +22,12 @@ bool is_legacy(CUstream handle, bool per_thread) {
 }
 
 CUstream_st& resolve(CUstream handle, bool per_thread) {
-  static CUstream_st legacy;
   thread_local CUstream own = nullptr;
   if (is_legacy(handle, per_thread)) {
-    return legacy;
+    return legacy_stream();
   }
   if (handle == nullptr || handle == CU_STREAM_PER_THREAD) {
-    own = own == nullptr ? new_stream(0) : own;
+    own = own == nullptr ? new_stream(0, 0) : own;
     return *own;
   }
   return live(handle, CUDA_ERROR_INVALID_HANDLE);
@@ -50,9 +50,22 @@ void extend(Parents& frontier, const Parents& more) {
   }
 }
 
+// The capture that work on the stream would implicitly wait for.
+Capture* capture_in_the_way(const CUstream_st& stream) {
+  for (CUstream other : pool<CUstream_st>().live()) {
+    if (&stream == &legacy_stream() && other->blocking && other->capture != nullptr) {
+      return other->capture.get();
+    }
+  }
+  return nullptr;
+}
+
 void submit(CUstream_st& stream, const Work& work) {
+  if (Capture* capture = capture_in_the_way(stream)) {
+    break_capture(*capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+  }
   if (stream.capture == nullptr) {
-    perform(work);
+    enqueue(stream, work);
     return;
   }
   require_valid(*stream.capture);
@@ -111,8 +124,10 @@ void record(CUevent event, CUstream_st& stream, unsigned flags) {
   }
   if (stream.capture != nullptr) {
     require_valid(*stream.capture);
+  } else {
+    submit(stream, plain_work(CU_GRAPH_NODE_TYPE_EMPTY));
   }
-  live(event, CUDA_ERROR_INVALID_HANDLE) = {true, stream.capture, stream.frontier};
+  live(event, CUDA_ERROR_INVALID_HANDLE) = {true, stream.capture, stream.frontier, stream.last};
 }
 
 void wait(CUstream_st& stream, CUevent handle, unsigned flags) {
@@ -130,6 +145,8 @@ void wait(CUstream_st& stream, CUevent handle, unsigned flags) {
     extend(stream.frontier, event.frontier);
   } else if (stream.capture != nullptr && event.recorded) {
     break_capture(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+  } else if (stream.capture == nullptr) {
+    enqueue(stream, plain_work(CU_GRAPH_NODE_TYPE_EMPTY), event.task);
   }
 }
 
@@ -144,6 +161,9 @@ void set_dependencies(CUstream_st& stream, const Parents& parents, unsigned flag
 void launch(const CUlaunchConfig& config, bool per_thread, CUfunction function, void** arguments,
             void** extra) {
   CUstream_st& stream = resolve(config.hStream, per_thread);
+  if (config.blockDimX > 1024 && stream.capture != nullptr) {
+    break_capture(*stream.capture, CUDA_ERROR_INVALID_VALUE);
+  }
   Work work = kernel_work(CUDA_KERNEL_NODE_PARAMS_v1{
       function, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX, config.blockDimY,
       config.blockDimZ, config.sharedMemBytes, arguments, extra});
@@ -173,14 +193,21 @@ void copy(CUstream_st& stream, CUdeviceptr to, CUdeviceptr from, std::size_t siz
   submit(stream, memcpy_work(params, current_context()));
 }
 
+void fill(CUstream_st& stream, CUdeviceptr to, unsigned value, unsigned element_size, std::size_t count) {
+  require(to != 0);
+  submit(stream, memset_work({to, 0, value, element_size, count, 1}, current_context()));
+}
+
 void call_host(CUstream_st& stream, CUhostFn function, void* data) {
   Work work = plain_work(CU_GRAPH_NODE_TYPE_HOST);
-  work.params.host = {function, data};
+  work.params.host.fn = function;
+  work.params.host.userData = data;
   submit(stream, work);
 }
 
 void allocate(CUstream_st& stream, CUdeviceptr* pointer, std::size_t size) {
   cuMemAddressReserve(pointer, size, 0, 0, 0);
+  cuMemMap(*pointer, size, 0, 0, 0);
   Work work = plain_work(CU_GRAPH_NODE_TYPE_MEM_ALLOC);
   work.params.alloc.bytesize = size;
   submit(stream, work);
@@ -193,24 +220,35 @@ void describe(CUstream_st& stream, CUstreamCaptureStatus* status, cuuint64_t* id
         stream.capture == nullptr ? CU_STREAM_CAPTURE_STATUS_NONE : CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     return;
   }
+  *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  *id = stream.capture->id;
+  if (graph == nullptr) {
+    return;
+  }
   stream.reported_nodes.clear();
   stream.reported_data.clear();
   for (const Parent& parent : stream.frontier) {
     stream.reported_nodes.push_back(parent.node);
     stream.reported_data.push_back(parent.data);
   }
-  *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
-  *id = stream.capture->id;
   *graph = stream.capture->graph;
   *nodes = stream.reported_nodes.data();
   *data = stream.reported_data.data();
   *count = stream.frontier.size();
 }
 
+void is_capturing(CUstream_st& stream, CUstreamCaptureStatus* status) {
+  require(capture_in_the_way(stream) == nullptr, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+  cuuint64_t id = 0;
+  describe(stream, status, &id, nullptr, nullptr, nullptr, nullptr);
+}
+
 void synchronize(CUstream_st& stream) {
   if (stream.capture != nullptr) {
     break_capture(*stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   }
+  forbid_during_capture();
+  drain();
 }
 
 }  // namespace
@@ -220,22 +258,23 @@ unsigned long long standin::take_stream_ids(std::size_t count) {
   return last += count;
 }
 
-void standin::forbid_during_capture() {
+void standin::forbid_during_capture(bool in_every_mode) {
   for (CUstream stream : pool<CUstream_st>().live()) {
     Capture* capture = stream->capture.get();
-    if (capture != nullptr && capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
-        (capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL || capture->thread == std::this_thread::get_id())) {
+    if (capture != nullptr && (in_every_mode || capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
+                               (capture->mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL &&
+                                capture->thread == std::this_thread::get_id()))) {
       break_capture(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     }
   }
 }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
-  return api([&] { *stream = new_stream(0); });
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return api([&] { *stream = new_stream(flags, 0); });
 }
 
-CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned /*flags*/, int priority) {
-  return api([&] { *stream = new_stream(priority); });
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) {
+  return api([&] { *stream = new_stream(flags, priority); });
 }
 
 CUresult cuStreamDestroy_v2(CUstream stream) {
@@ -246,6 +285,16 @@ CUresult cuStreamDestroy(CUstream stream) { return cuStreamDestroy_v2(stream); }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
   return api([&] { *event = pool<CUevent_st>().create(); });
+}
+
+CUresult cuEventQuery(CUevent /*event*/) {
+  return api([] { synchronize(legacy_stream()); });
+}
+
+CUresult cuEventSynchronize(CUevent event) { return cuEventQuery(event); }
+
+CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned value, size_t count) {
+  return api([&] { fill(legacy_stream(), to, value, 4, count); });
 }
 
 CUresult cuEventDestroy_v2(CUevent event) {
@@ -286,7 +335,10 @@ STANDIN_WITH_PTSZ(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void* d
 STANDIN_WITH_PTSZ(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream),
                   copy(STREAM, to, from, size))
 STANDIN_WITH_PTSZ(cuMemsetD32Async, (CUdeviceptr to, unsigned value, size_t count, CUstream stream),
-                  submit(STREAM, memset_work({to, 0, value, 4, count, 1}, current_context())))
+                  fill(STREAM, to, value, 4, count))
+STANDIN_WITH_PTSZ(cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t count, CUstream stream),
+                  fill(STREAM, to, value, 1, count))
+STANDIN_WITH_PTSZ(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus* status), is_capturing(STREAM, status))
 STANDIN_WITH_PTSZ(cuMemAllocAsync, (CUdeviceptr* pointer, size_t size, CUstream stream), allocate(STREAM, pointer, size))
 STANDIN_WITH_PTSZ(cuMemFreeAsync, (CUdeviceptr, CUstream stream), submit(STREAM, plain_work(CU_GRAPH_NODE_TYPE_MEM_FREE)))
 // clang-format on

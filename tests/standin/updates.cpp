@@ -166,7 +166,8 @@ CUresult cuGraphExecHostNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                       const CUDA_HOST_NODE_PARAMS* params) {
   return api([&] {
     Work work = plain_work(CU_GRAPH_NODE_TYPE_HOST);
-    work.params.host = {params->fn, params->userData};
+    work.params.host.fn = params->fn;
+    work.params.host.userData = params->userData;
     set_work(executable, node, work);
   });
 }

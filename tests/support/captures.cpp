@@ -7,7 +7,8 @@ namespace inlane::testing {
 
 Work& Capture::launch(StreamIndex stream) {
   const auto id = static_cast<NodeIndex>(graph.nodes.size());
-  Node& node = graph.nodes.emplace_back(Node{id, {.name = "kernel_" + std::to_string(id), .stream = stream}});
+  Node& node =
+      graph.nodes.emplace_back(Node{id, {.name = "kernel_" + std::to_string(id), .stream = stream}, {}, {}});
   for (const NodeIndex parent : frontiers_[stream]) {
     node.parents.push_back({parent});
   }
@@ -28,7 +29,7 @@ void Capture::wait(StreamIndex stream, StreamIndex source) {
 Graph graph_of(const std::vector<Order>& parents) {
   Graph graph;
   for (const Order& list : parents) {
-    Node& node = graph.nodes.emplace_back(Node{static_cast<NodeIndex>(graph.nodes.size())});
+    Node& node = graph.nodes.emplace_back(Node{static_cast<NodeIndex>(graph.nodes.size()), {}, {}, {}});
     for (const NodeIndex parent : list) {
       node.parents.push_back({parent});
     }

@@ -55,7 +55,7 @@ def _show_recorded(why: str) -> None:
     out.print(f"The same passes run on a bundled recording of a capture on an {recording.source.device}.")
     out.print(f"\n{_STORY}")
     before, after = recording.before.overview(), recording.result.overview()
-    table = new_table([""], ["as captured", f"after {', '.join(recording.passes)}"])
+    table = new_table([""], ["as captured", "after the passes"])
     for heading, key in [
         ("nodes", "nodes"),
         ("edges", "edges"),

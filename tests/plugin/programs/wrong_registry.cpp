@@ -9,7 +9,7 @@
 namespace inlane {
 namespace {
 
-std::optional<Graph> drop_join(const Graph& graph) {
+std::optional<Graph> drop_join(const Graph& graph, Seed /*seed*/) {
   Graph result = join_adjacent(graph).value_or(graph);
   const auto join =
       std::ranges::find_if(result.nodes, [](const Node& node) { return node.parents.size() > 1; });
@@ -19,7 +19,7 @@ std::optional<Graph> drop_join(const Graph& graph) {
   return result;
 }
 
-std::optional<Graph> give_up(const Graph& /*graph*/) { throw std::logic_error("it gave up"); }
+std::optional<Graph> give_up(const Graph& /*graph*/, Seed /*seed*/) { throw std::logic_error("it gave up"); }
 
 }  // namespace
 

@@ -1,0 +1,61 @@
+// The memory that a node or a launch touches.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace inlane {
+
+enum class BufferKind : std::uint8_t {
+  kUnknown,
+  kDevice,
+  kStreamOrdered,
+  kReserved,  // addresses of the virtual-memory API
+  kMapped,    // a part of them that has memory behind it
+  kTensor,    // a block of PyTorch's allocator, inside one of the above
+  kPinned,
+  kPageable,
+  kStack,
+};
+
+struct Buffer {
+  BufferKind kind = BufferKind::kUnknown;
+  std::uint64_t start = 0;
+  std::uint64_t size = 0;
+  std::uint64_t generation = 0;  // counts the process's allocations, since addresses are used again
+  bool pooled = false;           // in a graph's own pool, where it is normal to be freed before a launch
+  bool operator==(const Buffer&) const = default;
+};
+
+enum class Direction : std::uint8_t { kUnknown, kRead, kWrite };
+
+// Whether a word of a kernel's arguments really is a pointer.
+enum class Trust : std::uint8_t {
+  kDoubtful,  // in a struct with uninitialised bytes, which often hold the pointers of earlier launches
+  kLikely,    // in a struct with no sign of that
+  kSure,
+};
+
+struct Access {
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;  // 0 if only the address is known, as with every kernel
+  Direction direction = Direction::kUnknown;
+  Trust trust = Trust::kSure;
+  bool exact = false;    // this very address is touched in this direction; a pointer's type only allows it
+  bool scratch = false;  // by the user's word
+  std::optional<std::uint32_t> argument{};
+  Buffer buffer{};
+
+  [[nodiscard]] std::uint64_t end() const { return address + std::max<std::uint64_t>(bytes, 1); }
+  [[nodiscard]] bool trusted() const { return trust != Trust::kDoubtful; }
+  [[nodiscard]] bool reads() const { return trusted() && direction == Direction::kRead; }
+  [[nodiscard]] bool writes() const { return trusted() && direction == Direction::kWrite; }
+  // Two pointers into one buffer may well be disjoint slices, so they do not count.
+  [[nodiscard]] bool overlaps(const Access& other) const {
+    return address < other.end() && other.address < end();
+  }
+  bool operator==(const Access&) const = default;
+};
+
+}  // namespace inlane

@@ -1,0 +1,85 @@
+#include "capture/finding.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "capture/text.hpp"
+
+namespace inlane {
+namespace {
+
+constexpr std::size_t kMostPlaces = 8;
+constexpr std::size_t kShownFrames = 4;
+
+std::string words_for(const Frame& frame) {
+  const std::string where = frame.file.empty() ? base_name(frame.module) + "+" + hex(frame.offset)
+                                               : base_name(frame.file) + ":" + std::to_string(frame.line);
+  return frame.function.empty() ? where : where + " in " + frame.function;
+}
+
+std::string words_for(const std::vector<Frame>& frames) {
+  std::string text;
+  for (const Frame& frame : std::span(frames).first(std::min(frames.size(), kShownFrames))) {
+    text += (text.empty() ? "" : ", from ") + words_for(frame);
+  }
+  return text;
+}
+
+}  // namespace
+
+void Finding::add_place(const std::string& role, const Site& site) {
+  Place place{role, site};
+  if (!site.empty() && places.size() < kMostPlaces && std::ranges::find(places, place) == places.end()) {
+    places.push_back(std::move(place));
+  }
+}
+
+bool Finding::repeats(const Finding& other) const {
+  return key == other.key && certain == other.certain && repaired == other.repaired;
+}
+
+void fold_into(std::vector<Finding>& findings, Finding finding) {
+  const auto first =
+      std::ranges::find_if(findings, [&](const Finding& known) { return finding.repeats(known); });
+  if (first == findings.end()) {
+    findings.push_back(std::move(finding));
+    return;
+  }
+  first->count += finding.count;
+  for (const Place& place : finding.places) {
+    first->add_place(place.role, place.site);
+  }
+}
+
+bool is_suppressed(const Finding& finding, std::span<const std::string> patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return pattern == finding.id || matches(pattern, finding.key);
+  });
+}
+
+std::vector<std::string> message_of(const Finding& finding, const std::string& where) {
+  std::vector<std::string> lines = {
+      finding.id + (finding.certain ? " (certain" : " (suspected") +
+      (finding.repaired ? ", repaired) " : ") ") + where +
+      (finding.count > 1 ? ", " + std::to_string(finding.count) + " times" : "")};
+  const auto add = [&](const std::string& line) {
+    // Sites that differ only in frames that are not shown would give the same line.
+    if (std::ranges::find(lines, "  " + line) == lines.end()) {
+      lines.push_back("  " + line);
+    }
+  };
+  std::ranges::for_each(finding.lines, add);
+  add(finding.fix);
+  for (const auto& [role, site] : finding.places) {
+    if (!site.python.empty()) {
+      add(role + " in Python at " + words_for(site.python));
+    }
+    if (!site.native.empty()) {
+      add(role + " at " + words_for(site.native));
+    }
+  }
+  add("key: " + finding.key);
+  return lines;
+}
+
+}  // namespace inlane

@@ -1,0 +1,24 @@
+// What a kernel's symbol tells.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace inlane {
+
+// The symbol itself if it is not a mangled name.
+std::string demangled(const std::string& symbol);
+
+// Without return type and parameters, such as "dsv4::expand<32>". Very long template arguments are cut short.
+std::string display_name(const std::string& symbol);
+
+// Without template arguments too.
+std::string plain_name(const std::string& symbol);
+
+// The parameters' types as the demangler spells them, such as "float const*". Nothing for an extern "C"
+// kernel.
+std::optional<std::vector<std::string>> parameter_types(const std::string& symbol);
+
+}  // namespace inlane

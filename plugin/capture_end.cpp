@@ -1,0 +1,119 @@
+// The hook that ends a capture: it keeps what was learnt for the graph's instantiation, or explains a
+// failure.
+#include <utility>
+
+#include "plugin/capture_hooks.hpp"
+#include "plugin/failures.hpp"
+#include "plugin/graph_reader.hpp"
+#include "plugin/process.hpp"
+#include "plugin/strays.hpp"
+
+namespace inlane {
+namespace {
+
+// A capture that is about to end, taken out of the open ones.
+struct Ending {
+  decltype(Captures::open)::node_type capture;
+  std::optional<Shape> shape;  // unless it is a plain chain
+  std::vector<Finding> unjoined;
+};
+
+void look_before_the_end(Process& state, CUstream origin, Ending& ending) {
+  ending.capture = state.close_capture(origin);
+  if (!ending.capture) {
+    return;
+  }
+  OpenCapture& capture = ending.capture.mapped();
+  if (const auto info = capture.recorder.forked() || !capture.into_new_graph
+                            ? driver::try_capture_info(origin)
+                            : std::nullopt) {
+    ending.shape = read_shape(capture.graph);
+    ending.unjoined = find_unjoined(capture, *ending.shape, info->frontier);
+  }
+}
+
+FinishedCapture finish(Ending& ending) {
+  OpenCapture& capture = ending.capture.mapped();
+  FinishedCapture finished{capture.label, {}, nullptr};
+  if (ending.shape) {
+    finished.record = capture.recorder.finish(ending.shape->graph, ending.shape->handles());
+  } else if (capture.into_new_graph && !capture.recorder.forked()) {
+    const std::vector<CUgraphNode> nodes = driver::nodes(capture.graph);
+    finished.record = capture.recorder.finish_unforked(Frontier(nodes.begin(), nodes.end()));
+  }
+  if (CaptureNotes& notes = capture.notes;
+      !notes.nodes.empty() || !notes.strays.empty() || !notes.findings.empty()) {
+    finished.notes = std::make_shared<const CaptureNotes>(std::move(notes));
+  }
+  return finished;
+}
+
+void append(FinishedCapture& earlier, const FinishedCapture& later) {
+  earlier.record.append(later.record);
+  if (later.notes) {
+    CaptureNotes notes = earlier.notes ? *earlier.notes : CaptureNotes{};
+    notes.nodes.insert(later.notes->nodes.begin(), later.notes->nodes.end());
+    std::ranges::copy(later.notes->strays, std::back_inserter(notes.strays));
+    std::ranges::copy(later.notes->findings, std::back_inserter(notes.findings));
+    earlier.notes = std::make_shared<const CaptureNotes>(std::move(notes));
+  }
+}
+
+// False if the capture has to fail after all.
+bool keep_finished(Process& state, Ending& ending) noexcept {
+  CUgraph graph = ending.capture.mapped().graph;
+  bool stands = !holds_back(ending.capture.mapped().notes);
+  guarded([&] {
+    FinishedCapture finished = finish(ending);
+    stands = settle_held_back(state, graph, finished);
+    state.captures.with([&](Captures& captures) {
+      if (const auto earlier = captures.finished.find(graph); earlier != captures.finished.end()) {
+        append(earlier->second, finished);
+      } else if (stands) {
+        captures.finished.emplace(graph, std::move(finished));
+      }
+    });
+  });
+  return stands;
+}
+
+void explain_failure(Process& state, CUstream origin, CUresult status, Ending& ending) {
+  // Most failures end the capture too, but a call with a bad argument leaves it open.
+  if (driver::try_capture_state(origin).status != driver::CaptureState::Status::kOutside) {
+    state.captures.with([&](Captures& captures) {
+      captures.open.insert(std::move(ending.capture));
+      state.capturing = true;
+    });
+  } else if (status == CUDA_ERROR_STREAM_CAPTURE_UNJOINED) {
+    for (Finding& finding : ending.unjoined) {
+      state.reporter.publish(std::move(finding), {.label = ending.capture.mapped().label});
+    }
+  } else if (status == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
+    blame_unseen_call(state, ending.capture.mapped());
+  }
+}
+
+}  // namespace
+
+CUresult end_capture(Next<CUstream, CUgraph*> next, CUstream stream, CUgraph* graph) {
+  const Stream origin(next, stream);
+  note_own_work(origin);
+  Process* state = capturing_process();
+  Ending ending;
+  if (state != nullptr) {
+    guarded([&] { look_before_the_end(*state, origin.handle, ending); });
+  }
+  const CUresult status = next(stream, graph);
+  if (state == nullptr || !ending.capture) {
+    return status;
+  }
+  if (status != CUDA_SUCCESS) {
+    guarded([&] { explain_failure(*state, origin.handle, status, ending); });
+  } else if (!keep_finished(*state, ending)) {
+    const driver::OwnedGraph lost(graph == nullptr ? nullptr : std::exchange(*graph, nullptr));
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  }
+  return status;
+}
+
+}  // namespace inlane

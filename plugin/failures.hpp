@@ -1,0 +1,23 @@
+// Names the call behind a capture that fails, or that lacks some of its work.
+#pragma once
+
+#include <optional>
+
+#include "plugin/graph_reader.hpp"
+#include "plugin/process.hpp"
+
+namespace inlane {
+
+// Of a call that has just failed on this thread.
+void blame_uncaptured_wait(Process& state, CUevent event);
+void blame_stray(Process& state, const Work& work);
+
+// For a capture that is about to end. The driver destroys the graph of one that fails, so this has to be
+// asked beforehand.
+std::vector<Finding> find_unjoined(OpenCapture& capture, const Shape& shape,
+                                   const std::vector<CUgraphNode>& frontier);
+
+// For a capture that ended as invalid, if no call was blamed for that.
+void blame_unseen_call(Process& state, const OpenCapture& capture);
+
+}  // namespace inlane

@@ -1,0 +1,111 @@
+#include "plugin/reporting.hpp"
+
+#include <unistd.h>
+
+#include <system_error>
+#include <utility>
+
+#include "capture/recording_file.hpp"
+#include "plugin/driver.hpp"
+#include "plugin/log.hpp"
+#include "plugin/settings.hpp"
+
+namespace inlane {
+namespace {
+
+std::string identity(const Finding& finding) {
+  return finding.key + (finding.certain ? " certain" : "") + (finding.repaired ? " repaired" : "");
+}
+
+}  // namespace
+
+template <class Write>
+void Reporter::try_to_write(Write write) {
+  try {
+    write();
+  } catch (const std::system_error& error) {
+    log_.write_once(LogLevel::kWarn, error.code().message(),
+                    std::string(error.what()) + ". The graph runs, but is not recorded. Check INLANE_OUT.");
+  }
+}
+
+void Reporter::announce(Finding& finding, const Source& source) {
+  finding.suppressed = is_suppressed(finding, settings_.suppress);
+  const bool is_news = !finding.suppressed &&
+                       announced_.with([&](auto& said) { return said.insert(identity(finding)).second; });
+  if ((is_news && settings_.log_level != LogLevel::kOff) || !settings_.out.empty()) {
+    names_.name(finding);
+  }
+  if (is_news) {
+    // A repair changes what the program computes, so only a change of lanes is less than a warning.
+    const bool harmless = finding.id == "lane-explosion" && finding.repaired;
+    log_.write_lines(harmless ? LogLevel::kInfo : LogLevel::kWarn, message_of(finding, where_in(source)));
+  }
+}
+
+void Reporter::stop_if_strict(const Finding& finding) {
+  if (settings_.strict && finding.certain && !finding.repaired && !finding.suppressed) {
+    log_.write(LogLevel::kWarn, "stopping the process, since --strict is on and " + finding.key +
+                                    " is certain and not repaired");
+    write_repeats();
+    _exit(1);  // exit handlers would run beside other threads, and inside a driver call
+  }
+}
+
+std::filesystem::path Reporter::publish(Recording& recording) {
+  for (Finding& finding : recording.findings) {
+    announce(finding, recording.source);
+  }
+  std::filesystem::path file;
+  if (!settings_.out.empty()) {
+    recording.source.rank = rank_from_environment();
+    recording.source.pid = static_cast<std::uint32_t>(getpid());
+    recording.source.device = driver::try_current_device_name().value_or("");
+    recording.source.driver_version = static_cast<std::uint32_t>(driver::version());
+    try_to_write([&] { file = save_in(recording, settings_.out); });
+  }
+  for (const Finding& finding : recording.findings) {
+    stop_if_strict(finding);
+  }
+  return file;
+}
+
+void Reporter::publish(Finding finding, const Source& source, const std::filesystem::path& file) {
+  const std::string key = identity(finding) + file.string();
+  const bool is_first = repeats_.with([&](auto& all) {
+    Repeats& repeats = all[key];
+    if (repeats.count > 0) {
+      fold_into(repeats.unwritten, finding);
+    }
+    return repeats.count++ == 0;
+  });
+  if (!is_first) {
+    return;
+  }
+  std::filesystem::path written = file;
+  if (file.empty()) {
+    Recording recording{.source = source, .outcome = Outcome::kNoGraph, .findings = {std::move(finding)}};
+    written = publish(recording);
+  } else {
+    announce(finding, source);
+    try_to_write([&] { amend(file, {finding}); });
+    stop_if_strict(finding);
+  }
+  repeats_.with([&](auto& all) { all[key].file = written; });
+}
+
+bool Reporter::is_familiar(const Finding& finding) {
+  constexpr std::size_t kOften = 16;
+  return repeats_.with([&](auto& all) { return all[identity(finding)].count >= kOften; });
+}
+
+void Reporter::write_repeats() {
+  for (auto& [key, repeats] : repeats_.with([](auto& all) { return std::exchange(all, {}); })) {
+    if (!repeats.file.empty() && !repeats.unwritten.empty()) {
+      names_.name(repeats.unwritten.front());
+      try_to_write([&file = repeats.file, &findings = repeats.unwritten] { amend(file, findings); });
+    }
+  }
+}
+
+}  // namespace inlane

@@ -1,0 +1,54 @@
+// Takes findings and recordings to the log and to INLANE_OUT. Under INLANE_STRICT a finding may end the
+// process.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+
+#include "capture/recording.hpp"
+#include "plugin/frame_names.hpp"
+#include "plugin/locked.hpp"
+
+namespace inlane {
+
+struct Settings;
+class Log;
+
+class Reporter {
+ public:
+  Reporter(const Settings& settings, Log& log) : settings_(settings), log_(log) {}
+
+  // Returns the file, if one was written.
+  std::filesystem::path publish(Recording& recording);
+
+  // For a finding that comes by itself. It is added to `file`, or else gets a recording with no graph.
+  // Repeats are counted, and written at exit.
+  void publish(Finding finding, const Source& source, const std::filesystem::path& file = {});
+
+  // Whether it has come so often that one more call site would add nothing.
+  bool is_familiar(const Finding& finding);
+
+  void write_repeats();
+
+ private:
+  struct Repeats {
+    std::filesystem::path file;
+    std::size_t count = 0;
+    std::vector<Finding> unwritten;
+  };
+
+  void announce(Finding& finding, const Source& source);
+  void stop_if_strict(const Finding& finding);
+  template <class Write>
+  void try_to_write(Write write);
+
+  const Settings& settings_;
+  Log& log_;
+  FrameNames names_;
+  Locked<std::set<std::string>> announced_;
+  Locked<std::map<std::string, Repeats>> repeats_;
+};
+
+}  // namespace inlane

@@ -1,0 +1,232 @@
+#include "plugin/strays.hpp"
+
+#include <utility>
+
+#include "passes/checks.hpp"
+#include "passes/pipeline.hpp"
+#include "plugin/graph_reader.hpp"
+#include "plugin/node_reader.hpp"
+#include "plugin/sites.hpp"
+
+namespace inlane {
+namespace {
+
+constexpr std::size_t kMostStrays = 1U << 16U;
+
+struct Owner {
+  cuuint64_t id = 0;
+  CUstream origin = nullptr;
+  CUcontext context = nullptr;
+  std::uint64_t generation = 0;
+  bool own_thread = false;
+  bool may_hold_back = false;
+};
+
+// The capture that this thread began last, or else those of other threads.
+std::vector<Owner> owners(Process& state) {
+  return state.captures.with([&](const Captures& captures) {
+    const bool own = captures.this_thread_captures();
+    std::vector<Owner> found;
+    for (const auto& [id, capture] : captures.open) {
+      if (own != (capture.thread == pthread_self()) || !capture.can_be_asked()) {
+        continue;
+      }
+      found.resize(own ? 0 : found.size());
+      found.push_back({id, capture.origin, capture.context, capture.generation, own,
+                       own && capture.into_new_graph && !state.settings.skips(capture.label, 0)});
+    }
+    return found;
+  });
+}
+
+CUgraphNode add_kernel(CUgraph graph, const KernelCall& kernel) {
+  CUgraphNode node = driver::add_kernel(graph, kernel.params);
+  if (kernel.cooperative) {
+    driver::set_attribute(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {.cooperative = 1});
+  }
+  for (const CUlaunchAttribute& attribute : kernel.attributes) {
+    // A full edge serves where the launch allowed a programmatic one.
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_IGNORE &&
+        attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+      driver::set_attribute(node, attribute.id, attribute.value);
+    }
+  }
+  return node;
+}
+
+CUgraphNode add_call(CUgraph graph, const Call& call, CUcontext context) {
+  const driver::ContextScope scope(context);
+  if (const auto* kernel = std::get_if<KernelCall>(&call.what)) {
+    return add_kernel(graph, *kernel);
+  }
+  if (const auto* copy = std::get_if<CUDA_MEMCPY3D>(&call.what)) {
+    return driver::add_memcpy(graph, *copy, context);
+  }
+  return driver::add_memset(graph, std::get<CUDA_MEMSET_NODE_PARAMS>(call.what), context);
+}
+
+std::string obstacle_for(const Call& call, std::span<const Touch> touches) {
+  for (const Touch& touch : touches) {
+    const BufferKind kind = touch.access.buffer.kind;
+    if (kind == BufferKind::kPageable || kind == BufferKind::kStack) {
+      return "it uses host memory that is not pinned, and that may be gone by the time of a replay";
+    }
+    if (kind == BufferKind::kPinned && call.synchronous) {
+      return "the host waits for it, and may rely on that";
+    }
+  }
+  if (const auto* kernel = std::get_if<KernelCall>(&call.what)) {
+    for (const CUlaunchAttribute& attribute : kernel->attributes) {
+      if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT ||
+          attribute.id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT) {
+        return "its launch also records an event";
+      }
+    }
+  }
+  return "";
+}
+
+void keep_as_node(Process& state, const Call& call, CUcontext context, StrayNote& note) {
+  try {
+    note.holder = driver::create_graph();
+    CUgraphNode node = add_call(note.holder.get(), call, context);
+    note.stray.work = NodeReader(state.shared_ranges(), state.settings.checks()).read(node, context);
+    note.node = node;
+  } catch (const driver::Error& error) {
+    note.stray.obstacle = std::string("the driver would not make a node of it (") + error.what() + ")";
+  }
+}
+
+std::optional<StrayNote> describe(Process& state, const Owner& owner, CUstream stream, const Call& call) {
+  const auto capture = driver::try_capture_info(owner.origin);
+  if (!capture) {  // it is invalid already
+    return std::nullopt;
+  }
+  StrayNote note{{work_of(call)}, touches_of(call), {}, owner.generation, nullptr};
+  Stray& stray = note.stray;
+  stray.declared = state.memory.with([&](Memory& memory) {
+    return stray.work.kind == NodeKind::kKernel && memory.kernels.facts(stray.work.name)->scratch;
+  });
+  stray.other_thread = !owner.own_thread;
+  if (stray.other_thread && !stray.declared &&
+      std::ranges::none_of(note.touches, [](const Touch& touch) { return touch.access.scratch; })) {
+    return std::nullopt;
+  }
+  stray.position = static_cast<NodeIndex>(driver::node_count(capture->graph));
+  stray.stream = kind_of(stream);
+  stray.obstacle = driver::context_of(stream) == owner.context
+                       ? obstacle_for(call, note.touches)
+                       : "it runs in another context than the capture";
+  if (stray.obstacle.empty()) {
+    keep_as_node(state, call, owner.context, note);
+  }
+  stray.work.accesses = accesses_of(note.touches);
+  note.site = call_site();
+  watch_blocks(state, note.touches);
+  return note;
+}
+
+bool keep(Process& state, const Owner& owner, StrayNote& note) {
+  bool kept = false;
+  state.with_open_capture(owner.id, [&](OpenCapture& capture) {
+    std::vector<StrayNote>& strays = capture.notes.strays;
+    kept = strays.size() < kMostStrays;
+    if (kept) {
+      // Another thread may have got in between.
+      note.stray.position = std::max(note.stray.position, strays.empty() ? 0 : strays.back().stray.position);
+      strays.push_back(std::move(note));
+    } else if (const std::string obstacle = "the capture has too many strays to keep";
+               strays[0].stray.obstacle != obstacle) {
+      std::ranges::for_each(strays, [&](StrayNote& other) { other.stray.obstacle = obstacle; });
+    }
+  });
+  return kept;
+}
+
+Recording read_for_repair(Process& state, CUgraph graph, const FinishedCapture& capture) {
+  return {.source = {.label = capture.label},
+          .before = read_graph(graph, {&capture, state.shared_ranges(), state.settings.checks(), true})};
+}
+
+void publish_strays(Process& state, const Recording& recording) {
+  for (Finding& finding : check_strays(recording)) {
+    state.reporter.publish(std::move(finding), recording.source);
+  }
+}
+
+bool adds_all_held_back(const Recording& recording) {
+  const Graph& graph = recording.result();
+  return std::ranges::count(graph.strays, true, &Stray::held_back) ==
+         std::ranges::count_if(graph.nodes, [&](const Node& node) {
+           return node.stray && graph.strays[*node.stray].held_back;
+         });
+}
+
+void add_in_place(CUgraph graph, const Recording& recording, FinishedCapture& capture) {
+  const Graph& after = recording.result();
+  const std::vector<CUgraphNode> nodes =
+      edit_in_place(graph, Plan(recording.before, after, context_of(capture.record)), capture.notes->strays);
+  auto notes = std::make_shared<CaptureNotes>(*capture.notes);
+  for (const Node& node : after.nodes) {
+    if (node.stray) {
+      notes->added.emplace(nodes[node.id], *node.stray);
+      capture.record.stream_of.emplace(nodes[node.id], node.work.stream.value_or(0));
+    }
+  }
+  capture.notes = std::move(notes);
+}
+
+}  // namespace
+
+void note_stray(Process& state, Stream stream, const Call& call) {
+  for (const Owner& owner : owners(state)) {
+    if (owner.own_thread || state.has_declarations) {
+      if (auto note = describe(state, owner, stream.handle, with_function(call))) {
+        keep(state, owner, *note);
+      }
+    }
+  }
+}
+
+bool hold_back(Process& state, const Call& call) {
+  const std::vector<Owner> found = owners(state);
+  if (found.empty() || !found[0].may_hold_back || !state.settings.runs(kScratchStream)) {
+    return false;
+  }
+  auto note = describe(state, found[0], CU_STREAM_LEGACY, with_function(call));
+  if (!note || !note->stray.obstacle.empty()) {
+    return false;
+  }
+  note->stray.held_back = true;
+  return keep(state, found[0], *note);
+}
+
+bool settle_held_back(Process& state, CUgraph graph, FinishedCapture& capture) {
+  if (!capture.notes || !holds_back(*capture.notes)) {
+    return true;
+  }
+  Recording recording = read_for_repair(state, graph, capture);
+  run_pipeline(parse_pipeline(kScratchStream), recording);
+  if (adds_all_held_back(recording)) {
+    try {
+      add_in_place(graph, recording, capture);
+      return true;
+    } catch (const driver::Error& error) {
+      pass_through(recording, error.what());
+    }
+  }
+  recording.after.reset();
+  publish_strays(state, recording);
+  return false;
+}
+
+void report_unrepaired(Process& state, CUgraph graph, const FinishedCapture& capture,
+                       const std::string& reason) {
+  if (has_strays(capture) && capture.notes->added.empty()) {
+    Recording recording = read_for_repair(state, graph, capture);
+    pass_through(recording, reason);
+    publish_strays(state, recording);
+  }
+}
+
+}  // namespace inlane

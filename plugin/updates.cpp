@@ -1,0 +1,111 @@
+#include "plugin/updates.hpp"
+
+#include <functional>
+
+#include "capture/kernel_name.hpp"
+#include "plugin/graph_reader.hpp"
+#include "plugin/process.hpp"
+#include "plugin/strays.hpp"
+
+namespace inlane {
+namespace {
+
+// Whether the new capture made the same slips, in the same places, as the one that was repaired.
+bool has_same_strays(const FinishedCapture& capture, const Plan& plan) {
+  const auto same = [](const Stray& a, const Stray& b) {
+    const auto facts = [](const Stray& stray) {
+      return std::tuple(stray.position, stray.work.kind, stray.work.may_wait, stray.stream,
+                        stray.other_thread, stray.temporary, stray.obstacle.empty(),
+                        plain_name(stray.work.name));
+    };
+    return facts(a) == facts(b);
+  };
+  return has_strays(capture) && capture.notes->added.empty() &&
+         std::ranges::equal(strays_of(capture), plan.strays, same);
+}
+
+void own_nodes(const RewrittenClone& clone, std::initializer_list<CUgraphNode*> nodes) {
+  for (CUgraphNode* node : nodes) {
+    if (node != nullptr && clone.graph) {
+      const auto own =
+          std::ranges::find(clone.counterparts, *node, [](const auto& entry) { return entry.second.node; });
+      *node = own == clone.counterparts.end() ? nullptr : own->first;
+    }
+  }
+}
+
+void watch_anew(Process& state, CUgraphExec executable, CUgraph graph, const FinishedCapture& capture) {
+  std::vector<Watch> watches;
+  // The old ones go even if the new ones cannot be read.
+  guarded([&] { read_graph(graph, {&capture, {}, false, true, &watches}); });
+  state.watches.with([&](Watches& all) {
+    all[executable].watches = std::move(watches);
+    all[executable].frees.reset();
+  });
+}
+
+CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
+                std::initializer_list<CUgraphNode*> error_nodes,
+                const std::function<CUresult(CUgraph)>& attempt) {
+  Process* state = existing_process();
+  if (state == nullptr || graph == nullptr) {
+    return attempt(graph);
+  }
+  FinishedCapture capture;
+  Rewrites::Repair repair;
+  RewrittenClone clone;
+  bool repaired = false;
+  guarded([&] {
+    const auto plan = state->rewrites.with([&](const Rewrites& rewrites) {
+      repair = rewrites.repair_of(executable);
+      return rewrites.plan_of(executable);
+    });
+    capture = state->finished_capture(graph, state->settings.checks());
+    if (plan && (by_creation_order || plan->edits_anything())) {
+      // Without new strays to take their places, the added nodes keep their old work and are disabled.
+      repaired = !repair.nodes.empty() && has_same_strays(capture, *plan);
+      const auto& notes = repaired ? capture.notes : repair.notes;
+      clone = rewrite_clone(graph, *plan, notes ? std::span(notes->strays) : std::span<const StrayNote>());
+    }
+  });
+  const CUresult status = attempt(clone.graph ? clone.graph.get() : graph);
+  if (status != CUDA_SUCCESS) {
+    own_nodes(clone, error_nodes);
+    return status;
+  }
+  guarded([&] {
+    for (CUgraphNode node : repair.nodes) {
+      driver::set_enabled(executable, node, repaired || !clone.graph);
+    }
+    if (state->settings.checks()) {
+      watch_anew(*state, executable, graph, capture);
+    }
+    if (!repaired) {
+      report_unrepaired(*state, graph, capture, "the graph updates an executable, which cannot gain nodes");
+    }
+    for (const Finding& finding : capture.notes ? capture.notes->findings : std::vector<Finding>()) {
+      state->reporter.publish(finding, {.label = capture.label});
+    }
+  });
+  return status;
+}
+
+}  // namespace
+
+CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgraphExecUpdateResult*> next,
+                                  CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
+                                  CUgraphExecUpdateResult* result) {
+  return update(executable, graph, true, {error_node},
+                [&](CUgraph given) { return next(executable, given, error_node, result); });
+}
+
+CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*> next,
+                            CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo* result) {
+  if (result == nullptr) {
+    return next(executable, graph, result);
+  }
+  return update(executable, graph, false, {&result->errorNode, &result->errorFromNode},
+                [&](CUgraph given) { return next(executable, given, result); });
+}
+
+}  // namespace inlane

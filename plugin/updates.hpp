@@ -1,0 +1,17 @@
+// Hooks that update a whole executable from another graph.
+#pragma once
+
+#include "plugin/next.hpp"
+
+namespace inlane {
+
+CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgraphExecUpdateResult*> next,
+                                  CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
+                                  CUgraphExecUpdateResult* result);
+
+// A new creation order keeps all that this form pairs nodes by (see passes/verifier.hpp). So it only needs a
+// clone if nodes or edges were added.
+CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*> next,
+                            CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo* result);
+
+}  // namespace inlane

@@ -1,0 +1,141 @@
+#include "plugin/work_hooks.hpp"
+
+#include <utility>
+
+#include "plugin/eager.hpp"
+#include "plugin/failures.hpp"
+#include "plugin/process.hpp"
+#include "plugin/sites.hpp"
+#include "plugin/strays.hpp"
+
+namespace inlane {
+namespace {
+
+void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& given) {
+  std::optional<std::pair<Handle, NodeNote>> note;
+  if (const auto info = state.settings.checks() ? driver::try_capture_info(stream.handle) : std::nullopt;
+      info && info->frontier.size() == 1) {
+    const Call call = with_function(given);
+    note = {info->frontier[0], {addresses_in(call), touches_of(call), call_site()}};
+    watch_blocks(state, note->second.touches);
+  }
+  const auto* kernel = std::get_if<KernelCall>(&given.what);
+  state.with_open_capture(id, [&](OpenCapture& capture) {
+    capture.last_kernel = kernel == nullptr ? capture.last_kernel : kernel->params.func;
+    if (note) {
+      capture.notes.nodes.insert(
+          *std::move(note));  // an empty copy adds no node, and leaves the last one's note
+    }
+  });
+}
+
+CUresult submit_outside_captures(Process& state, Stream stream, const Call& call,
+                                 const std::function<CUresult()>& send) {
+  bool waits_for_stream = false;
+  guarded([&] {
+    waits_for_stream = follows_eager_work() && order_eager_work(state, stream, with_function(call));
+  });
+  const CUresult status = send();
+  if (status == CUDA_SUCCESS && waits_for_stream) {
+    note_stream_finished(stream);
+  }
+  if (status == CUDA_SUCCESS && state.capturing) {
+    guarded([&] { note_stray(state, stream, call); });
+  }
+  return status;
+}
+
+}  // namespace
+
+bool watches_work() noexcept {
+  const Process* state = existing_process();
+  return state != nullptr &&
+         (state->settings.follows_eager_work || state->capturing.load(std::memory_order_relaxed));
+}
+
+CUresult submit_watched(Stream stream, const Call& call, const std::function<CUresult()>& send) {
+  using Status = driver::CaptureState::Status;
+  Process& state = *existing_process();
+  const driver::CaptureState capture =
+      state.capturing ? driver::try_capture_state(stream.handle) : driver::CaptureState{};
+  if (capture.status == Status::kOutside) {
+    return submit_outside_captures(state, stream, call, send);
+  }
+  bool held_back = false;
+  guarded([&] { held_back = capture.status == Status::kWouldEndOne && hold_back(state, call); });
+  if (held_back) {
+    return CUDA_SUCCESS;
+  }
+  const CUresult status = send();
+  guarded([&] {
+    if (status == CUDA_SUCCESS && capture.status == Status::kInside) {
+      note_captured(state, capture.id, stream, call);
+    } else if (status == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+      blame_stray(state, work_of(with_function(call)));
+    }
+  });
+  return status;
+}
+
+CUresult launch_configured(Next<const CUlaunchConfig*, CUfunction, void**, void**> next,
+                           const CUlaunchConfig* config, CUfunction function, void** arguments,
+                           void** extra) {
+  const auto send = [&] { return next(config, function, arguments, extra); };
+  const auto describe = [&] {
+    return Call{KernelCall{
+        {function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX, config->blockDimY,
+         config->blockDimZ, config->sharedMemBytes, arguments, extra, nullptr, nullptr},
+        {config->attrs, config->attrs == nullptr ? 0 : config->numAttrs}}};
+  };
+  return config == nullptr ? send() : submit({next, config->hStream}, describe, send);
+}
+
+CUDA_MEMCPY3D linear_copy(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
+  CUDA_MEMCPY3D copy{};
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  copy.srcDevice = from;
+  copy.dstDevice = to;
+  copy.WidthInBytes = size;
+  copy.Height = copy.Depth = 1;
+  return copy;
+}
+
+CUDA_MEMCPY3D as_3d(const CUDA_MEMCPY2D& copy) {
+  return {copy.srcXInBytes,
+          copy.srcY,
+          0,
+          0,
+          copy.srcMemoryType,
+          copy.srcHost,
+          copy.srcDevice,
+          copy.srcArray,
+          nullptr,
+          copy.srcPitch,
+          0,
+          copy.dstXInBytes,
+          copy.dstY,
+          0,
+          0,
+          copy.dstMemoryType,
+          copy.dstHost,
+          copy.dstDevice,
+          copy.dstArray,
+          nullptr,
+          copy.dstPitch,
+          0,
+          copy.WidthInBytes,
+          copy.Height,
+          1};
+}
+
+void forget_last_kernels() noexcept {
+  if (Process* state = capturing_process()) {
+    state->captures.with([](Captures& captures) {
+      for (auto& [id, capture] : captures.open) {
+        capture.last_kernel = nullptr;
+      }
+    });
+  }
+}
+
+}  // namespace inlane

@@ -1,0 +1,169 @@
+"""scratch-stream and eager-scratch, in real processes."""
+
+import json
+from functools import partial
+
+import pytest
+
+from support.cases import python_functions, run_case
+from support.lab import LEGACY, PER_THREAD
+from support.processes import DRIVERS, TESTS
+
+pytestmark = pytest.mark.parametrize("driver", DRIVERS)
+case = partial(run_case, TESTS / "plugin" / "programs" / "scratch.py")
+
+RIGHT = [True] * 3
+WRONG = [False] * 3
+REPAIRED = "stray-work certain repaired"
+EAGER = {"INLANE_PASSES": "+eager-scratch"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"stream": PER_THREAD},
+        {"stream": 0, "route": "cuda13-ptsz"},
+        {"stream": 0, "route": "export"},
+        {"on_side": True},
+        {"clone": True},
+        {"how": "copy"},
+        {"how": "memset"},
+        {"how": "synchronous memset"},
+        {"how": "chain", "on_side": True},
+    ],
+    ids=str,
+)
+def test_expansions_join_their_consumers(driver, options):
+    repaired = case("projections", driver, record=False, **options)
+    assert repaired.value == RIGHT
+    assert set(repaired.logged) == {REPAIRED}
+
+
+def test_without_the_pass_the_products_are_wrong(driver):
+    assert case("projections", driver, preload=False).value == WRONG
+    observed = case("projections", driver, variables={"INLANE_PASSES": "none"})
+    assert (observed.value, observed.logged) == (WRONG, ["stray-work certain"])
+
+
+def test_the_finding_names_the_culprit_the_consumer_and_the_call_site(driver):
+    outcome = case("projections", driver, on_side=True)
+    finding = outcome.only("stray-work:expand")
+    assert (outcome.value, finding["count"]) == (RIGHT, 3)
+    assert "gemm (node 1) uses its 256-byte buffer" in outcome.log
+    assert python_functions(finding, "called")[:4] == ["status", "launch", "step", "projections"]
+    added = [node for node in outcome.recordings[0]["after"]["nodes"] if "stray" in node]
+    assert [node["stream"] for node in added] == [1, 1, 1]
+
+
+def test_the_corrected_source_is_silent(driver):
+    outcome = case("projections", driver, stream="main", variables={"INLANE_STRICT": 1})
+    assert (outcome.value, outcome.findings) == (RIGHT, [])
+
+
+@pytest.mark.parametrize("options", [{}, {"on_side": True, "how": "chain"}, {"clone": True}], ids=str)
+def test_on_a_blocking_stream_strays_are_held_back(driver, options):
+    outcome = case("projections", driver, blocking=True, **options)
+    assert (outcome.value, set(outcome.logged)) == (RIGHT, {REPAIRED})
+
+
+def test_a_blocking_capture_that_is_not_repaired_fails_as_it_would_have(driver):
+    assert case("projections", driver, blocking=True, preload=False).value == 901
+    observed = case("projections", driver, blocking=True, variables={"INLANE_PASSES": "none"})
+    assert observed.value == 901
+    assert observed.only("stray-work:expand")["certain"]
+    held = case("initialisation", driver, blocking=True)
+    assert held.value == [901, 0]
+    assert not held.only("stray-work:memset")["repaired"]
+
+
+@pytest.mark.parametrize("how", ["memset", "kernel"])
+def test_initialisation_is_never_moved(driver, how):
+    outcome = case("initialisation", driver, how=how, variables={"INLANE_STRICT": 1})
+    assert (outcome.value, outcome.logged) == (True, ["stray-work suspected"])
+
+
+def test_another_threads_work_is_only_moved_if_declared(driver):
+    outcome = case("another_thread", driver)
+    assert (outcome.value, outcome.findings) == ([False, False, True], [])
+    assert case("another_thread", driver, declared=True).value == RIGHT
+
+
+def test_a_stray_that_reads_what_the_graph_wrote_is_moved(driver):
+    assert not case("reads_captured", driver, preload=False).value
+    assert case("reads_captured", driver).value
+
+
+@pytest.mark.parametrize(
+    ("options", "declare"),
+    [
+        ({"count": 1}, "buffer"),
+        ({"count": 1}, "kernel"),
+        ({"stream": "other"}, "buffer"),
+        ({"typed": False}, "arguments"),
+    ],
+    ids=str,
+)
+def test_a_declaration_supplies_missing_evidence(driver, options, declare):
+    assert not any(case("projections", driver, **options).value)
+    assert all(case("projections", driver, declare=declare, **options).value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_settings_file_declares_kernels(driver, encoding, tmp_path):
+    file = tmp_path / "inlane.json"
+    file.write_text(json.dumps({"kernels": [{"name": "expand", "scratch": [0]}]}), encoding)
+    assert case("projections", driver, count=1, variables={"INLANE_SETTINGS": file}).value == [True]
+
+
+@pytest.mark.parametrize(
+    ("why", "reason"),
+    [
+        ("ipc", "another GPU or process"),
+        ("temporary", "may be a temporary"),
+        ("pageable", "not pinned"),
+        ("allocation", "allocation nodes"),
+        ("child", "a child of another"),
+    ],
+)
+def test_risky_strays_are_reported_and_left_alone(driver, why, reason):
+    outcome = case("risky", driver, why=why)
+    assert (outcome.value, set(outcome.logged)) == (1, {"stray-work certain"})
+    assert reason in outcome.findings[0]["fix"]
+
+
+@pytest.mark.parametrize("form", ["cuGraphExecUpdate_v2", "cuGraphExecUpdate"])
+def test_a_repair_follows_updates(driver, form):
+    assert case("updates", driver, form=form).value == [RIGHT, RIGHT, 77, RIGHT]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"stream": PER_THREAD}, {"how": "memset"}, {"how": "chain"}], ids=str
+)
+def test_eager_scratch_orders_expansions(driver, options):
+    outcome = case("eager", driver, variables=EAGER | {"INLANE_STRICT": 1}, **options)
+    assert outcome.value == RIGHT
+    assert "unordered-access certain repaired" in outcome.logged
+    assert sum(finding["count"] for finding in outcome.findings) == 5
+
+
+def test_eager_work_races_unless_asked_and_strict_sees_it(driver):
+    outcome = case("eager", driver)
+    assert (outcome.value, outcome.findings) == ([False, False, True], [])
+    stopped = case("eager", driver, status=1, variables={"INLANE_STRICT": 1})
+    assert "unordered-access:expand:gemm is certain and not repaired" in stopped.log
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stream": "main"},
+        {"stream": LEGACY, "blocking": True},
+        {"ordered_by": "events"},
+        {"ordered_by": "host"},
+    ],
+    ids=str,
+)
+def test_eager_work_that_is_ordered_is_silent(driver, options):
+    outcome = case("eager", driver, variables=EAGER | {"INLANE_STRICT": 1}, **options)
+    assert (outcome.value, outcome.findings) == (RIGHT, [])

@@ -1,0 +1,117 @@
+"""Small Driver API programs with named kernels and buffers of one word each."""
+
+import json
+import sys
+import threading
+from contextlib import contextmanager
+from ctypes import addressof, byref, c_uint32, c_uint64, c_void_p
+from importlib.resources import files
+
+from support import cuda
+
+LEGACY, PER_THREAD = 1, 2
+
+
+def mix(a, b=0, salt=0):
+    return ((a * 31 + b) * 2654435761 + salt) % 2**32
+
+
+def mangled(name):
+    """name(unsigned*, const unsigned*, const unsigned*, unsigned, unsigned)"""
+    return f"_Z{len(name)}{name}PjPKjS1_jj"
+
+
+class Lab:
+    def __init__(self, blocking=False, route="cuda13"):
+        self.cu = cuda.Cuda(route)
+        self.main = self.cu.new("cuStreamCreate", 0 if blocking else 1)
+        self.side = self.cu.stream()
+        self.zero = self.buffer()
+        self.status = self.graph = None
+        self._functions = {}
+
+    def buffer(self, value=0, size=256):
+        address = self.cu.new("cuMemAlloc_v2", size)
+        self.write(address, value)
+        return address
+
+    def write(self, address, value):
+        self.cu.cuMemsetD32Async(address, value, 1, self.main)
+        self.cu.cuCtxSynchronize()
+
+    def read(self, address):
+        self.cu.cuCtxSynchronize()
+        word = c_uint32()
+        self.cu.cuMemcpyDtoH_v2(byref(word), address, 4)
+        return word.value
+
+    def function(self, symbol, target=60):
+        if symbol not in self._functions:
+            source = (files("inlane._demo") / "mix.ptx").read_text().replace(".entry mix", f".entry {symbol}")
+            source = source.replace("sm_60", f"sm_{target}").replace(".version 7.0", ".version 7.8")
+            module = self.cu.new("cuModuleLoadData", source.encode())
+            self._functions[symbol] = self.cu.new("cuModuleGetFunction", module, symbol.encode())
+        return self._functions[symbol]
+
+    def launch(
+        self,
+        name,
+        stream,
+        out,
+        a=None,
+        b=None,
+        *,
+        salt=0,
+        cycles=3000,
+        typed=True,
+        attributes=None,
+        threads=1,
+    ):
+        """Returns the status. An untyped kernel is extern "C", so nothing tells what it reads or writes."""
+        values = [*map(c_uint64, (out, a or self.zero, b or self.zero)), c_uint32(salt), c_uint32(cycles)]
+        listed = [cuda.Attribute(key, (value,)) for key, value in (attributes or {}).items()]
+        config = cuda.LaunchConfig(
+            (1, 1, 1, threads, 1, 1), 0, stream, (cuda.Attribute * len(listed))(*listed), len(listed)
+        )
+        function = self.function(mangled(name) if typed else name)
+        return self.cu.status(
+            "cuLaunchKernelEx", config, function, (c_void_p * 5)(*map(addressof, values)), None
+        )
+
+    def wait(self, stream, source):
+        event = self.cu.new("cuEventCreate", 2)
+        self.cu.cuEventRecord(event, source)
+        self.cu.cuStreamWaitEvent(stream, event, 0)
+
+    @contextmanager
+    def capturing(self, mode=cuda.GLOBAL):
+        self.cu.cuStreamBeginCapture_v2(self.main, mode)
+        yield
+        graph = c_uint64()
+        self.status = self.cu.status("cuStreamEndCapture", self.main, byref(graph))
+        self.graph = graph.value
+
+    def instantiate(self):
+        return self.cu.instantiate(self.graph)
+
+    def replay(self, executable=None, times=1):
+        executable = executable or self.instantiate()
+        self.cu.cuCtxSynchronize()
+        for _ in range(times):
+            self.cu.cuGraphLaunch(executable, self.main)
+        self.cu.cuCtxSynchronize()
+        return executable
+
+    def on_another_thread(self, action):
+        def work():
+            self.cu.cuCtxSetCurrent(self.cu.context)
+            action()
+
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+
+
+def main(cases):
+    """Runs the case that the command line names, with its options in JSON, and prints its result."""
+    print(json.dumps(cases[sys.argv[1]](**json.loads(sys.argv[2]))))
