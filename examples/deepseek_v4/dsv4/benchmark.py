@@ -49,10 +49,10 @@ def seconds(functions: list[Kernel], calls: list[Arguments]) -> list[float]:
 
 
 def copy_bandwidth() -> float:
-    """In bytes read and written per second."""
+    """In bytes read and written per second, by the faster of the driver's copy and a kernel."""
     source = torch.randn(1 << 28, device="cuda")
     target = torch.empty_like(source)
-    [time] = seconds([target.copy_], [(source,)] * 2)
+    time = min(seconds([target.copy_, lambda x: torch.neg(x, out=target)], [(source,)] * 2))
     return float(2 * source.nbytes / time)
 
 

@@ -79,6 +79,8 @@ void dsv4::rms_norm(Stream stream, Input<bf16, 3> x, OptionalInput<float, 1> gai
     with([](auto... arguments) { launch_rows<32, 2>(arguments...); });
   } else if (width <= 1024) {
     with([](auto... arguments) { launch_rows<32, 4>(arguments...); });
+  } else if (width <= 4096) {
+    with([](auto... arguments) { launch_rows<kThreads, 2>(arguments...); });
   } else {
     with([](auto... arguments) { launch_rows<kThreads, 4>(arguments...); });
   }

@@ -32,7 +32,11 @@ using harness::shuffle_xor;
 using harness::sync_block;
 using harness::thread_index;
 
-inline int wave_index() { return thread_index() / kLanes; }
+// It is a shuffle on CUDA, so a wave that does not call it as a whole must fail here too.
+inline int wave_index() {
+  return static_cast<int>(shuffle_xor(static_cast<std::uint32_t>(thread_index() / kLanes), 0));
+}
+
 // One thread runs at a time.
 inline void atomic_add(std::int32_t* target, std::int32_t value) { *target += value; }
 

@@ -9,7 +9,7 @@
 //   fast_exp2, fast_log2, fast_reciprocal, square_root, maximum, minimum
 //   Stream, launch
 //
-// Every lane of a wave must reach a shuffle, and every thread of a block a barrier.
+// Every lane of a wave must reach a shuffle or wave_index, and every thread of a block a barrier.
 #pragma once
 
 #if defined(DSV4_CPU_LANES)
@@ -65,8 +65,9 @@ DSV4_DEVICE float lane_max(float value) {
 template <int kWaves>
 DSV4_DEVICE float block_sum(float value, float (&sums)[kWaves]) {
   value = lane_sum<kLanes>(value);
+  const int own_wave = wave_index();
   if (lane_index() == 0) {
-    sums[wave_index()] = value;
+    sums[own_wave] = value;
   }
   sync_block();
   float total = 0;

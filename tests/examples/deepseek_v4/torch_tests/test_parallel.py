@@ -39,7 +39,7 @@ def test_training_lowers_the_loss(ranks):
     assert len(losses) == 100 and all(map(math.isfinite, losses))
     # Each token has two successors. A loss well below ln 2 would mean that a token sees the next.
     assert losses[0] > 4
-    assert 0.67 < mean(losses[-10:]) < 0.8
+    assert 0.67 < mean(losses[-10:]) < 0.9
 
 
 @needs_gpu

@@ -111,7 +111,14 @@ def setup(request, place):
 
 
 @torch.no_grad()
-def test_each_module_and_the_whole_model(setup):
+def test_the_whole_model(setup):
+    config, weights, tokens, theirs = setup
+    expected = theirs(tokens[None].long()).last_hidden_state[0]
+    assert_tokens_near(model.forward(tokens, weights, config), expected, 0.04, outliers=0.2)
+
+
+@torch.no_grad()
+def test_each_module(setup):
     config, weights, tokens, theirs = setup
     seen = {}
 
@@ -120,9 +127,6 @@ def test_each_module_and_the_whole_model(setup):
 
     def round_input(module, arguments):
         return arguments[0].bfloat16().float(), *arguments[1:]
-
-    whole = theirs(tokens[None].long()).last_hidden_state[0]
-    assert_tokens_near(model.forward(tokens, weights, config), whole, 0.04, outliers=0.2)
 
     for layer in theirs.layers:
         compressor = [layer.self_attn.compressor] if layer.self_attn.compressor else []
