@@ -16,5 +16,6 @@ add_library(inlane_capture STATIC
   recording_writer.cpp
   shared_memory.cpp
   text.cpp)
+set_target_properties(inlane_capture PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 target_include_directories(inlane_capture PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(inlane_capture PRIVATE Boost::headers nlohmann_json::nlohmann_json)

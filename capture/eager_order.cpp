@@ -58,8 +58,11 @@ void EagerOrder::compare(const Use& earlier, Use& use, std::vector<Hazard>& haza
     return found != clock.end() && found->second >= earlier.tick;
   };
   if (!covers(finished_) && !covers(streams_.at(use.stream).clock)) {
+    const Access& on_default = first.on_default_stream() ? earlier.access : use.access;
+    const Access& on_other = first.on_default_stream() ? use.access : earlier.access;
+    const bool feeds_it = !on_default.reads() && !(on_other.writes() && on_other.exact);
     hazards.push_back({earlier.work, earlier.access, use.access,
-                       earlier.in_series || earlier.access.scratch || use.access.scratch});
+                       feeds_it && (earlier.in_series || on_default.scratch || on_other.scratch)});
   }
 }
 
@@ -78,7 +81,7 @@ void EagerOrder::remember(Use use) {
   uses.emplace(use.access.address, std::move(use));
 }
 
-std::vector<Hazard> EagerOrder::submit(const std::shared_ptr<const EagerWork>& work) {
+EagerOrder::Submitted EagerOrder::submit(const std::shared_ptr<const EagerWork>& work) {
   const StreamId id = enter(work->stream);
   const std::uint64_t tick = ++streams_[id].clock[id];
   if (points_.size() > kMostPoints) {
@@ -87,16 +90,17 @@ std::vector<Hazard> EagerOrder::submit(const std::shared_ptr<const EagerWork>& w
   if (ranges_.size() > kMostRanges) {
     ranges_.clear();
   }
-  std::vector<Hazard> hazards;
+  Submitted result;
   for (const Access& access : work->work.accesses) {
     Use use{work, access, id, tick};
-    const auto visit = [&](const auto& entry) { compare(entry.second, use, hazards); };
+    const auto visit = [&](const auto& entry) { compare(entry.second, use, result.hazards); };
     std::for_each(points_.lower_bound(access.address), points_.lower_bound(access.end()), visit);
     std::for_each(ranges_.lower_bound(std::min(access.buffer.start, access.address)),
                   ranges_.lower_bound(access.end()), visit);
+    result.in_series = result.in_series || use.in_series;
     remember(std::move(use));
   }
-  return hazards;
+  return result;
 }
 
 void EagerOrder::ordered(const EagerStream& earlier, const EagerStream& later) {

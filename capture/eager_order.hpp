@@ -24,6 +24,7 @@ struct EagerWork {
   Work work;
   EagerStream stream;
   std::uintptr_t thread = 0;
+  Site site{};
 
   [[nodiscard]] bool on_default_stream() const { return stream.kind != StreamKind::kOther; }
 };
@@ -33,13 +34,18 @@ struct Hazard {
   std::shared_ptr<const EagerWork> earlier;
   Access earlier_access;
   Access access;
-  bool is_scratch = false;  // declared so, or the default stream rewrites it between the other's uses
+  bool is_scratch = false;  // declared so, or the default stream rewrites it between the other's reads
 };
 
 class EagerOrder {
  public:
+  struct Submitted {
+    std::vector<Hazard> hazards;
+    bool in_series = false;  // it follows a conflicting use from the other side, whether ordered or not
+  };
+
   // Whoever then orders a hazard calls ordered().
-  std::vector<Hazard> submit(const std::shared_ptr<const EagerWork>& work);
+  Submitted submit(const std::shared_ptr<const EagerWork>& work);
   void ordered(const EagerStream& earlier, const EagerStream& later);
 
   // Other streams are taken to be non-blocking.

@@ -19,8 +19,13 @@ std::string words_for(const Frame& frame) {
 
 std::string words_for(const std::vector<Frame>& frames) {
   std::string text;
-  for (const Frame& frame : std::span(frames).first(std::min(frames.size(), kShownFrames))) {
-    text += (text.empty() ? "" : ", from ") + words_for(frame);
+  std::size_t shown = 0;
+  for (std::size_t i = 0; i < frames.size() && shown < kShownFrames; ++i) {
+    // One frame is enough for a library that gives no names, and leaves room for its caller.
+    const Frame& frame = frames[i];
+    if (i == 0 || !frame.function.empty() || frame.module != frames[i - 1].module) {
+      text += (shown++ == 0 ? "" : ", from ") + words_for(frame);
+    }
   }
   return text;
 }

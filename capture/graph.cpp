@@ -124,7 +124,9 @@ void validate(const Graph& graph) {
     if (node.bodies.size() != (node.work.kind == NodeKind::kChildGraph ? 1U : 0U)) {
       reject(i, "must hold one graph if it is a child-graph node, and none otherwise");
     }
-    std::ranges::for_each(node.bodies, validate);
+    for (const Graph& body : node.bodies) {
+      validate(body);
+    }
   }
   for (const StreamWait& wait : graph.waits) {
     if (std::ranges::any_of(wait.nodes, [&](NodeIndex id) { return id >= size; })) {

@@ -45,6 +45,10 @@ void erase_all(std::string& text, std::string_view part) {
 std::string full_name(const std::string& symbol) {
   std::string name = demangled(symbol);
   erase_all(name, "(anonymous namespace)::");
+  name = name.substr(0, name.find(" [clone "));
+  if (const std::size_t end = name.rfind(')'); end != std::string::npos) {
+    name.erase(end + 1);  // a member function's qualifiers
+  }
   name = name.substr(0, start_of_parameters(name));
   const std::vector<std::size_t> blanks = outermost(name, ' ');
   return blanks.empty() ? name : name.substr(blanks.back() + 1);
@@ -63,7 +67,9 @@ std::string demangled(const std::string& symbol) {
 std::string display_name(const std::string& symbol) {
   std::string name = full_name(symbol);
   if (name.size() > kLongestName) {
-    erase_all(name, "at::native::");
+    for (const char* noise : {"at::native::", "(at::TensorIteratorBase&)", "::operator()() const"}) {
+      erase_all(name, noise);
+    }
   }
   return name.size() > kLongestName ? name.substr(0, kLongestName) + "..." : name;
 }

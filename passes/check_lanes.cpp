@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "passes/checks.hpp"
+#include "passes/join_adjacent.hpp"
 #include "passes/lane_model.hpp"
 #include "passes/words.hpp"
 
@@ -83,9 +84,14 @@ std::vector<Finding> check_lanes(const Recording& recording) {
                               ", and takes its lane."));
     finding.add_place("node " + std::to_string(node) + " launched", site_of(graph, work));
   }
-  finding.fix =
-      (after < lanes.count ? "Rewrote it to " + std::to_string(after) + " lanes. " : "") +
-      "To fix the source, leave each fork where it is, and launch the side work right before its join.";
+  const std::string advice = "leave each fork where it is, and launch the side work right before its join.";
+  if (after < lanes.count) {
+    finding.fix = "Rewrote it to " + std::to_string(after) + " lanes. To fix the source, " + advice;
+  } else if (join_adjacent(graph)) {
+    finding.fix = "To fix the source, " + advice;
+  } else {
+    finding.fix = "No order of recording that inlane knows does better. Fewer side streams at each fork may.";
+  }
   return {finding};
 }
 

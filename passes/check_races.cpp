@@ -12,7 +12,7 @@ namespace {
 
 using Range = std::pair<std::uint64_t, std::uint64_t>;
 
-struct Use {
+struct NodeUse {
   NodeIndex node = 0;  // in the flat graph
   const Access* access = nullptr;
 };
@@ -43,7 +43,7 @@ struct ReusedBlock {
 };
 
 struct Spot {
-  std::vector<Use> uses;  // those that no later one covers
+  std::vector<NodeUse> uses;  // those that no later one covers
   std::vector<const Spot*> overlapping;
 };
 
@@ -66,7 +66,7 @@ class RaceFinder {
     for (const NodeIndex node : sorted_) {
       for (const Access& access : flat_.work[node]->accesses) {
         if (const auto range = Rule::range_of(access); range && access.trusted()) {
-          visit(Use{node, &access}, *range);
+          visit(NodeUse{node, &access}, *range);
         }
       }
     }
@@ -86,18 +86,18 @@ class RaceFinder {
   template <class Rule>
   void search() {
     std::map<Range, Spot> spots;
-    for_each_use<Rule>([&](const Use& /*use*/, const Range& range) { spots.try_emplace(range); });
+    for_each_use<Rule>([&](const NodeUse& /*use*/, const Range& range) { spots.try_emplace(range); });
     link_overlapping(spots);
-    for_each_use<Rule>([&](const Use& use, const Range& range) {
+    for_each_use<Rule>([&](const NodeUse& use, const Range& range) {
       Spot& spot = spots.at(range);
       for (const Spot* other : spot.overlapping) {
-        for (const Use& earlier : other->uses) {
+        for (const NodeUse& earlier : other->uses) {
           if (Rule::conflict(*earlier.access, *use.access) && !order_.reaches(earlier.node, use.node)) {
             report(earlier, use);
           }
         }
       }
-      std::erase_if(spot.uses, [&](const Use& earlier) {
+      std::erase_if(spot.uses, [&](const NodeUse& earlier) {
         return Rule::covers(*use.access, *earlier.access) && order_.reaches(earlier.node, use.node);
       });
       spot.uses.push_back(use);
@@ -105,13 +105,13 @@ class RaceFinder {
   }
 
   // A node of a child graph goes by the number of the node that holds it.
-  [[nodiscard]] const Node& outer(const Use& use) const {
+  [[nodiscard]] const Node& outer(const NodeUse& use) const {
     return graph_.nodes[static_cast<std::size_t>(std::ranges::upper_bound(flat_.first, use.node) -
                                                  flat_.first.begin()) -
                         1];
   }
 
-  void report(Use first, Use second) {
+  void report(NodeUse first, NodeUse second) {
     if (std::pair(outer(first).id, first.node) > std::pair(outer(second).id, second.node)) {
       std::swap(first, second);
     }

@@ -17,7 +17,7 @@ namespace {
 constexpr unsigned kMostSeconds = 5;
 constexpr std::size_t kStackSize = 1U << 16U;
 
-struct Job {
+struct Tool {
   char** arguments = nullptr;
   int output = -1;
   char* stack_top = nullptr;
@@ -25,8 +25,8 @@ struct Job {
 
 // These two share the program's memory while the calling thread sleeps, as after vfork.
 int become_tool(void* data) {
-  const Job& job = *static_cast<Job*>(data);
-  if (dup2(job.output, STDOUT_FILENO) < 0 || fcntl(STDOUT_FILENO, F_SETFD, 0) < 0) {
+  const Tool& wanted = *static_cast<Tool*>(data);
+  if (dup2(wanted.output, STDOUT_FILENO) < 0 || fcntl(STDOUT_FILENO, F_SETFD, 0) < 0) {
     return 1;
   }
   dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
@@ -37,13 +37,13 @@ int become_tool(void* data) {
   sigprocmask(SIG_UNBLOCK, &alarm_signal, nullptr);
   alarm(kMostSeconds);
   std::array<char*, 1> environment{};
-  return execve(job.arguments[0], job.arguments, environment.data());
+  return execve(wanted.arguments[0], wanted.arguments, environment.data());
 }
 
 // A child that calls exec signals its parent when it ends. So this one, which does not, stands in between.
 int wait_for_tool(void* data) {
   const pid_t tool =
-      clone(become_tool, static_cast<Job*>(data)->stack_top, CLONE_VM | CLONE_VFORK | SIGCHLD, data);
+      clone(become_tool, static_cast<Tool*>(data)->stack_top, CLONE_VM | CLONE_VFORK | SIGCHLD, data);
   return tool > 0 && waitpid(tool, nullptr, 0) == tool ? 0 : 1;
 }
 
@@ -69,14 +69,15 @@ std::string output_of(std::vector<std::string> command) {
   std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
   std::vector<char> stacks(2 * kStackSize);
   const MemoryFile output;
-  Job job{arguments.data(), output.descriptor(), stacks.data() + kStackSize};
+  Tool wanted{arguments.data(), output.descriptor(), stacks.data() + kStackSize};
 
   // None of the program's signal handlers may run in a child.
   sigset_t all;
   sigset_t blocked;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &blocked);
-  if (const pid_t child = clone(wait_for_tool, stacks.data() + stacks.size(), CLONE_VM | CLONE_VFORK, &job);
+  if (const pid_t child =
+          clone(wait_for_tool, stacks.data() + stacks.size(), CLONE_VM | CLONE_VFORK, &wanted);
       child > 0) {
     waitpid(child, nullptr, __WALL);
   }

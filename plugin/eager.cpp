@@ -64,10 +64,11 @@ void report(Process& state, const Hazard& hazard, const EagerWork& later, const 
   const Access& other_access = is_later ? hazard.earlier_access : hazard.access;
 
   Finding finding{"unordered-access", "unordered-access:" + key_of(culprit.work) + ":" + key_of(other.work)};
-  // A doubtful pointer is worth a wait, which is harmless, but on its own not a message.
   finding.certain = hazard.is_scratch && other_access.trusted();
   finding.repaired = obstacle == nullptr;
-  if (!finding.repaired && !hazard.is_scratch && !other_access.trusted()) {
+  // A wait is harmless, so any hazard gets one. But many are between calls that lie far apart in time, and
+  // only scratch is worth a message by itself.
+  if (!finding.repaired && !hazard.is_scratch) {
     return;
   }
   if (!state.reporter.is_familiar(finding)) {
@@ -78,7 +79,8 @@ void report(Process& state, const Hazard& hazard, const EagerWork& later, const 
     finding.fix =
         std::string(finding.repaired ? "Made the later one's stream wait for the earlier. " : obstacle) +
         "To fix the source, pass that stream to the call.";
-    finding.add_place(is_later ? "called" : "its partner called", call_site());
+    finding.add_place("called", is_later ? call_site() : culprit.site);
+    finding.add_place("its partner called", is_later ? Site{} : call_site());
   }
   state.reporter.publish(std::move(finding), {.label = thread_label()});
 }
@@ -104,7 +106,11 @@ bool order_eager_work(Process& state, Stream stream, const Call& call) {
   work->work.accesses = accesses_of(touches_of(call));
   std::set<StreamKey> awaited;
   std::set<const EagerWork*> reported;
-  for (const Hazard& hazard : state.eager.with([&](EagerOrder& order) { return order.submit(work); })) {
+  const auto [hazards, in_series] = state.eager.with([&](EagerOrder& order) { return order.submit(work); });
+  if (in_series && work->on_default_stream()) {
+    work->site = affordable_call_site();  // for a race with what comes next; only this thread will read it
+  }
+  for (const Hazard& hazard : hazards) {
     const EagerStream& earlier = hazard.earlier->stream;
     const char* obstacle = obstacle_between(state, *hazard.earlier, *work);
     if (obstacle == nullptr && awaited.insert(earlier.key).second) {

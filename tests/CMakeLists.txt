@@ -3,12 +3,15 @@ find_package(benchmark REQUIRED)
 
 add_executable(unit_tests
   capture/dag_test.cpp
+  capture/eager_order_test.cpp
+  capture/memory_test.cpp
   capture/recorder_test.cpp
   capture/recording_test.cpp
   capture/shared_memory_test.cpp
   passes/join_adjacent_test.cpp
   passes/lane_model_test.cpp
   passes/pipeline_test.cpp
+  passes/repair_test.cpp
   passes/verifier_test.cpp
   plugin/summary_test.cpp
   support/captures.cpp
@@ -34,6 +37,8 @@ target_link_libraries(standin PRIVATE inlane_cuda_headers ${CMAKE_DL_LIBS})
 # Like the real driver, it never calls itself through a preload.
 target_link_options(standin PRIVATE LINKER:-Bsymbolic)
 set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY standin)
+
+set_target_properties(unit_tests standin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 
 # The same library with another registry, whose passes are wrong on purpose.
 inlane_add_preload(inlane_wrong plugin/programs/wrong_registry.cpp)

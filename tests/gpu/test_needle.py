@@ -1,6 +1,7 @@
 """examples/needle, on the real driver."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -37,4 +38,4 @@ def test_the_needle_is_lost_without_inlane_and_kept_with_it(tmp_path):
             (True, kept, kept)
         }
     assert "stray-work (certain, repaired) in graph 2, 12 times" in repaired.stderr
-    assert "in Model::expand" in repaired.stderr or "in expand" in repaired.stderr
+    assert re.search(r"called at needle.cu:\d+ in Model::expand", repaired.stderr)

@@ -19,6 +19,7 @@ ROUTES = ["dlsym", "dlsym-ptsz", "export", "export-ptsz", "cuda12", "cuda13", "c
 # Versions that a current runtime would not get.
 _SUPERSEDED = {
     "cuCtxCreate_v2": 3020,
+    "cuCtxSynchronize": 2000,
     "cuGraphExecKernelNodeSetParams": 10010,
     "cuGraphExecUpdate": 10020,
     "cuGraphInstantiate": 10000,
