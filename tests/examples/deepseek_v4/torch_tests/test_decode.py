@@ -1,6 +1,7 @@
 """The decode step: its results, its recording orders, and its graphs with and without inlane."""
 
 import json
+import sys
 from dataclasses import replace
 
 import pytest
@@ -81,8 +82,8 @@ def test_bad_input_is_refused(place):
 
 def traced(*options, inlane=False):
     built("cuda")
-    variables = {"LD_PRELOAD": str(pytest.importorskip("inlane").lib_path())} if inlane else {}
-    lines = python("-m", "dsv4.trace_decode", *options, **variables).splitlines()
+    prefix = ["-m", "inlane", "run", "--", sys.executable] if inlane else []
+    lines = python(*prefix, "-m", "dsv4.trace_decode", *options).splitlines()
     return {run["run"]: run for run in map(json.loads, lines)}
 
 

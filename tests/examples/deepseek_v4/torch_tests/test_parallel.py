@@ -19,7 +19,8 @@ from torch_checks import python
 
 def torchrun(ranks, *arguments):
     built("cuda" if has_gpu() else "cpu64")
-    return python("-m", "torch.distributed.run", "--standalone", "--nproc-per-node", ranks, *arguments)
+    options = "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", ranks
+    return python("-m", "torch.distributed.run", *options, *arguments, GLOO_SOCKET_IFNAME="lo")
 
 
 def test_2_4_and_8_ranks_match_one():
