@@ -66,7 +66,7 @@ BlockRef MemoryMap::find_at(std::size_t level, std::uint64_t address) const {
 }
 
 BlockRef MemoryMap::find(std::uint64_t address) const {
-  BlockRef tensor = find_at(level_of(BufferKind::kTensor), address);
+  const BlockRef tensor = find_at(level_of(BufferKind::kTensor), address);
   return tensor ? tensor : find_at(level_of(BufferKind::kDevice), address);
 }
 
@@ -98,6 +98,7 @@ BlockRef MemoryMap::gone(const BlockRef& block, std::uint64_t address) const {
   return block->freed && !harmless ? block : gone(block->parent, address);
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes a block
 bool MemoryMap::declare_scratch(std::uint64_t start, std::uint64_t size) {
   const BlockRef block = find(start);
   if (block) {

@@ -1,6 +1,7 @@
 #include "passes/stray_verdict.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "passes/words.hpp"
@@ -114,13 +115,13 @@ class Judge {
 
   // Nothing but the graph can have filled a tensor of the graph's own pool, whatever its kernel's signature.
   [[nodiscard]] std::optional<Use> producer(std::size_t stray, const Access& read) const {
-    const std::span<const Use> earlier = before(stray, read);
-    const auto found = std::find_if(earlier.rbegin(), earlier.rend(), [&](const Use& use) {
+    const auto earlier = std::views::reverse(before(stray, read));
+    const auto found = std::ranges::find_if(earlier, [&](const Use& use) {
       const Access& access = *use.access;
       return in_graph(use) && (read.buffer.pooled ? access.trusted() && !access.reads()
                                                   : access.writes() && access.overlaps(read));
     });
-    return found == earlier.rend() ? std::nullopt : std::optional(*found);
+    return found == earlier.end() ? std::nullopt : std::optional(*found);
   }
 
   [[nodiscard]] bool is_declared(std::size_t stray, const Access& access) const {
@@ -208,6 +209,14 @@ class Judge {
     return caution_about(stray);
   }
 
+  [[nodiscard]] std::string inherited_from(std::size_t other) const {
+    const std::string start = "it shares a buffer with a call of ";
+    const std::string& cause = verdicts_[other].refusal;
+    return cause.starts_with(start)
+               ? cause
+               : start + name_of(graph_.strays[other].work) + " that stays out, since " + cause;
+  }
+
   // Half of a series, or of a chain, would compute something that neither the program nor its author meant.
   bool inherit_refusal(std::size_t stray) {
     for (const Access& access : accesses(stray)) {
@@ -217,12 +226,7 @@ class Judge {
                  use.access->overlaps(access) && !(use.access->reads() && access.reads());
         });
         if (refused != uses.end()) {
-          const std::string start = "it shares a buffer with a call of ";
-          const std::string& cause = verdicts_[step(*refused).index].refusal;
-          verdicts_[stray].refusal = cause.starts_with(start)
-                                         ? cause
-                                         : start + name_of(graph_.strays[step(*refused).index].work) +
-                                               " that stays out, since " + cause;
+          verdicts_[stray].refusal = inherited_from(step(*refused).index);
           return true;
         }
       }

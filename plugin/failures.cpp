@@ -232,4 +232,10 @@ void blame_unseen_call(Process& state, const OpenCapture& capture) {
   }
 }
 
+void publish_dropped(Process& state, const FinishedCapture& capture) {
+  for (const Finding& finding : capture.notes ? capture.notes->findings : std::vector<Finding>()) {
+    state.reporter.publish(finding, {.label = capture.label});
+  }
+}
+
 }  // namespace inlane

@@ -20,4 +20,7 @@ std::vector<Finding> find_unjoined(OpenCapture& capture, const Shape& shape,
 // For a capture that ended as invalid, if no call was blamed for that.
 void blame_unseen_call(Process& state, const OpenCapture& capture);
 
+// Reports the calls that a graph lacks, if it gets no recording of its own.
+void publish_dropped(Process& state, const FinishedCapture& capture);
+
 }  // namespace inlane

@@ -7,6 +7,7 @@
 #include "passes/checks.hpp"
 #include "passes/lane_model.hpp"
 #include "passes/pipeline.hpp"
+#include "plugin/failures.hpp"
 #include "plugin/graph_reader.hpp"
 #include "plugin/intercept.hpp"
 #include "plugin/process.hpp"
@@ -183,6 +184,8 @@ CUresult instantiate_through_passes(CUgraphExec* executable, CUgraph graph, cuui
       register_executable(process(), *executable, std::move(entry));
       report(process(), *executable, job);
     });
+  } else {
+    guarded([&] { publish_dropped(process(), job.capture); });
   }
   return status;
 }

@@ -113,7 +113,7 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
     const InHook in_hook;
     const CUresult status = Row::run(next, args...);
     if (status != CUDA_SUCCESS) {
-      std::optional<CUstream> stream;
+      std::optional<CUstream> stream;  // NOLINT(misc-const-correctness): only without arguments
       (find_stream(args, next.default_stream(), stream), ...);
       note_failure(Row::kName, status, stream);
     }

@@ -23,11 +23,12 @@ CUresult allocate(Next<Pointer*, std::size_t, Rest...> next, Pointer* pointer, s
                   Rest... rest) {
   const CUresult status = next(pointer, size, rest...);
   if (status == CUDA_SUCCESS) {
-    bool pooled = false;
     if constexpr (Kind == BufferKind::kStreamOrdered) {
-      pooled = is_captured({next, std::get<CUstream>(std::tuple(rest...))});
+      note_allocated(Kind, as_address(*pointer), size,
+                     is_captured({next, std::get<CUstream>(std::tuple(rest...))}));
+    } else {
+      note_allocated(Kind, as_address(*pointer), size);
     }
-    note_allocated(Kind, as_address(*pointer), size, pooled);
   }
   return status;
 }

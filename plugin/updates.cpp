@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "capture/kernel_name.hpp"
+#include "plugin/failures.hpp"
 #include "plugin/graph_reader.hpp"
 #include "plugin/process.hpp"
 #include "plugin/strays.hpp"
@@ -44,6 +45,17 @@ void watch_anew(Process& state, CUgraphExec executable, CUgraph graph, const Fin
   });
 }
 
+void report_update(Process& state, CUgraphExec executable, CUgraph graph, const FinishedCapture& capture,
+                   bool repaired) {
+  if (state.settings.checks()) {
+    watch_anew(state, executable, graph, capture);
+  }
+  if (!repaired) {
+    report_unrepaired(state, graph, capture, "the graph updates an executable, which cannot gain nodes");
+  }
+  publish_dropped(state, capture);
+}
+
 CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
                 std::initializer_list<CUgraphNode*> error_nodes,
                 const std::function<CUresult(CUgraph)>& attempt) {
@@ -77,15 +89,7 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
     for (CUgraphNode node : repair.nodes) {
       driver::set_enabled(executable, node, repaired || !clone.graph);
     }
-    if (state->settings.checks()) {
-      watch_anew(*state, executable, graph, capture);
-    }
-    if (!repaired) {
-      report_unrepaired(*state, graph, capture, "the graph updates an executable, which cannot gain nodes");
-    }
-    for (const Finding& finding : capture.notes ? capture.notes->findings : std::vector<Finding>()) {
-      state->reporter.publish(finding, {.label = capture.label});
-    }
+    report_update(*state, executable, graph, capture, repaired);
   });
   return status;
 }
