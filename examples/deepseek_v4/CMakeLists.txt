@@ -1,8 +1,14 @@
-# The DeepSeek-V4 reference kernels, as a project of their own or a part of inlane's tests. See docs/kernels.md.
+# The DeepSeek-V4 reference kernels. They are a project of their own, so inlane needs no GPU compiler.
+# See docs/kernels.md.
 cmake_minimum_required(VERSION 3.22)
 project(deepseek_v4 LANGUAGES CXX)
 
 set(DSV4_PLATFORMS cuda CACHE STRING "What to build: any of cuda, hip, cpu (the harness) and gfx942 (a code object)")
+foreach(platform IN LISTS DSV4_PLATFORMS)
+  if(NOT platform MATCHES "^(cuda|hip|cpu|gfx942)$")
+    message(FATAL_ERROR "DSV4_PLATFORMS names ${platform}, but must name any of cuda, hip, cpu and gfx942.")
+  endif()
+endforeach()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

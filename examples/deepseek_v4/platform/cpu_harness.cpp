@@ -22,6 +22,8 @@ namespace {
 
 constexpr std::size_t kStackBytes = 64UL * 1024;
 constexpr std::size_t kSharedBytes = 256UL * 1024;
+constexpr std::size_t kSharedAlignment = 1024;
+constexpr std::size_t kMostLanes = 64;
 constexpr std::size_t kCopyBytes = 16;
 constexpr int kPoison = 0xFF;  // NaN as bf16 and as float.
 
@@ -44,7 +46,7 @@ struct Fiber {
 };
 
 struct Machine {
-  alignas(1024) std::array<char, kSharedBytes> shared;
+  alignas(kSharedAlignment) std::array<char, kSharedBytes> shared;
   std::mutex mutex;
   std::vector<std::unique_ptr<Fiber>> fibers;
   std::jmp_buf scheduler;
@@ -54,7 +56,7 @@ struct Machine {
   int block_x;
   int block_y;
   // Two in turn, since the first lanes write their next words before the last have read these.
-  std::array<std::array<Words, 64>, 2> exchanged;
+  std::array<std::array<Words, kMostLanes>, 2> exchanged;
   std::size_t turn;
 };
 
@@ -85,7 +87,9 @@ void pause(Stop stop) {
 [[gnu::noinline]] void start(Fiber& fiber) {
   fiber.started = true;
   ucontext_t context;
-  getcontext(&context);
+  if (getcontext(&context) != 0) {
+    throw std::runtime_error("the harness could not make a fiber");
+  }
   context.uc_stack.ss_sp = fiber.stack.data();
   context.uc_stack.ss_size = fiber.stack.size();
   context.uc_link = nullptr;

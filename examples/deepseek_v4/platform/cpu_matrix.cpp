@@ -6,6 +6,8 @@
 
 #include "platform/cpu_harness.hpp"
 
+// The numbers are the instructions' own shapes and fields.
+// NOLINTBEGIN(readability-magic-numbers)
 namespace dsv4::harness {
 namespace {
 
@@ -86,3 +88,4 @@ void wgmma_64xNx16(float* upper_row, float* lower_row, int columns, std::uint64_
 }
 
 }  // namespace dsv4::harness
+// NOLINTEND(readability-magic-numbers)

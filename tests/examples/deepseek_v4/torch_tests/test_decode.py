@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,7 @@ from dsv4.trace_decode import capture
 from dsv4.weights import random_weights
 from kernel_builds import built
 from kernel_devices import needs_gpu
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_checks import assert_tokens_near, python
 
 CONFIG = replace(SMALL, pre_from_previous=True)
@@ -68,6 +70,20 @@ def test_recording_order(place, monkeypatch, order, expected):
     assert [words[name] for name in launched if name in words] == expected.split()
 
 
+def test_every_order_does_the_same_operations(place):
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            counts[decoder.order][function] += 1
+            return function(*arguments, **(keywords or {}))
+
+    decoder = Decoder(random_weights(CONFIG, place), CONFIG, 128)
+    counts = {order: Counter() for order in Order}
+    for decoder.order in Order:
+        with Counting():
+            decoder.step()
+    assert counts[Order.EARLY] == counts[Order.QUANTIZE_LATE] == counts[Order.LATE] != {}
+
+
 def test_bad_input_is_refused(place):
     weights = random_weights(CONFIG, place)
     with pytest.raises(ValueError, match="needs pre_from_previous"):
@@ -89,12 +105,16 @@ def traced(*options, inlane=False):
 
 @needs_gpu
 def test_inlane_needs_no_more_streams_than_the_hand_fix():
-    plain, fixed = traced(), traced("--order", "early", inlane=True)
-    assert len({run["output"] for run in [*plain.values(), *fixed.values()]}) == 1
-    early, half, late = (plain[order.value] for order in Order)
-    assert early["kernels"] == half["kernels"] == late["kernels"] == fixed["early"]["kernels"]
-    assert fixed["early"]["streams"] <= late["streams"] < early["streams"]
-    assert fixed["early"]["statistics_overlap"] >= 0.9 * early["statistics_overlap"] > 0
+    # A process for each: only a process's first trace has been seen to list every kernel.
+    processes = [
+        *(traced("--order", order.value) for order in Order),
+        traced("--order", "early", inlane=True),
+    ]
+    assert len({run["output"] for runs in processes for run in runs.values()}) == 1
+    early, half, late, fixed = (runs.popitem()[1] for runs in processes)
+    assert early["kernels"] == half["kernels"] == late["kernels"] == fixed["kernels"]
+    assert fixed["streams"] <= late["streams"] < half["streams"] < early["streams"]
+    assert fixed["statistics_overlap"] >= 0.9 * early["statistics_overlap"] > 0
 
 
 @needs_gpu
