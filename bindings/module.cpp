@@ -1,4 +1,5 @@
 // inlane._core, which only the inlane package may import. _core.pyi gives its types.
+#include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -6,14 +7,107 @@
 
 #include "capture/declarations.hpp"
 #include "capture/error.hpp"
+#include "capture/input.hpp"
 #include "capture/recording_file.hpp"
 #include "capture/spelling.hpp"
 #include "passes/checks.hpp"
+#include "passes/diff.hpp"
+#include "passes/lane_openers.hpp"
 #include "passes/overview.hpp"
 #include "passes/pipeline.hpp"
+#include "passes/traced.hpp"
+#include "passes/words.hpp"
 
 namespace py = pybind11;
 using namespace inlane;
+
+namespace {
+
+// The fields of inlane.Node, for each node with child graphs inlined.
+py::list nodes_of(const Graph& graph) {
+  using py::literals::operator""_a;
+  const Graph flat = inlined(graph);
+  const Lanes lanes = lanes_of(flat);
+  std::map<std::pair<NodeKind, std::string>, py::str> names;
+  py::list nodes;
+  for (const Node& node : flat.nodes) {
+    const Work& work = node.work;
+    const auto [name, is_new] = names.try_emplace({work.kind, work.name});
+    if (is_new) {
+      name->second = work.kind == NodeKind::kKernel ? name_of(work) : std::string(kind_name(work.kind));
+    }
+    Order parents;
+    std::ranges::transform(node.parents, std::back_inserter(parents), &Edge::from);
+    const auto known = [](bool holds, auto value) { return holds ? py::cast(value) : py::none(); };
+    const Timing timing = work.timing.value_or(Timing{});
+    nodes.append(py::dict(
+        "index"_a = nodes.size(), "id"_a = node.id, "kind"_a = kind_name(work.kind), "name"_a = name->second,
+        "symbol"_a = work.name, "label"_a = work.label, "parents"_a = py::tuple(py::cast(parents)),
+        "lane"_a = lanes.of[nodes.size()], "stream"_a = work.stream,
+        "grid"_a = known(work.grid[0] != 0, std::tuple_cat(work.grid)),
+        "block"_a = known(work.grid[0] != 0, std::tuple_cat(work.block)),
+        "shared_bytes"_a = work.shared_bytes, "bytes"_a = work.bytes, "repaired"_a = node.stray.has_value(),
+        "site"_a = summary_of(site_of(flat, work)), "start_us"_a = known(is_traced(flat), timing.start),
+        "duration_us"_a = known(is_traced(flat), timing.duration),
+        "event"_a = known(is_traced(flat), timing.event)));
+  }
+  return nodes;
+}
+
+Activity activity_in(const Graph& graph) {
+  std::vector<Timing> work;
+  std::ranges::transform(graph.nodes, std::back_inserter(work),
+                         [](const Node& node) { return node.work.timing.value_or(Timing{}); });
+  return activity_of(std::move(work));
+}
+
+void register_analyses(py::module_& module) {
+  py::class_<Activity>(module, "Activity")
+      .def_readonly("nodes", &Activity::nodes)
+      .def_readonly("lanes", &Activity::lanes)
+      .def_readonly("span", &Activity::span)
+      .def_readonly("busy", &Activity::busy)
+      .def_readonly("overlap", &Activity::overlap);
+  py::class_<Culprit>(module, "Culprit")
+      .def_readonly("node", &Culprit::node)
+      .def_readonly("opener", &Culprit::opener)
+      .def_readonly("join", &Culprit::join)
+      .def_readonly("lanes", &Culprit::lanes);
+  py::class_<Difference>(module, "Difference")
+      .def_property_readonly("kind", [](const Difference& one) { return static_cast<int>(one.kind); })
+      .def_readonly("subject", &Difference::subject)
+      .def_readonly("detail", &Difference::detail)
+      .def_readonly("in_a", &Difference::in_a)
+      .def_readonly("in_b", &Difference::in_b);
+  py::class_<Diff>(module, "Diff")
+      .def_readonly("added", &Diff::added)
+      .def_readonly("removed", &Diff::removed)
+      .def_readonly("changed", &Diff::changed)
+      .def_readonly("moved", &Diff::moved)
+      .def_readonly("same_ordering", &Diff::same_ordering)
+      .def_readonly("differences", &Diff::differences)
+      .def_property_readonly("partners", [](const Diff& one) { return one.matching.of_a; });
+  module.def("diff", [](const Recording& a, const Recording& b) {
+    return diff(a.result(), a.source.origin, b.result(), b.source.origin);
+  });
+  module.attr("UNMATCHED") = kUnmatched;
+  module.def("match_launch", match_launch);
+  module.def("read_input", [](std::string_view text, const Progress& progress) {
+    Input input = read_input(text, progress);
+    std::vector<std::pair<std::string, Activity>> steps;
+    for (TraceStep& step : input.steps) {
+      steps.emplace_back(step.name, activity_of(std::move(step.work)));
+    }
+    for (Recording& recording : input.graphs) {
+      if (recording.source.origin == Origin::kDump && recording.passes.empty()) {
+        run_checks(recording);
+      }
+    }
+    return std::pair(std::move(input.graphs), std::move(steps));
+  });
+}
+
+}  // namespace
 
 PYBIND11_MODULE(_core, module) {
   py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
@@ -29,9 +123,16 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("lanes", [](const Overview& overview) { return overview.lanes.count; })
       .def_property_readonly("lane_of", [](const Overview& overview) { return overview.lanes.of; });
 
-  py::class_<Graph>(module, "Graph").def("overview", overview_of).def("lanes", [](const Graph& graph) {
-    return predict_lanes(graph).count;
-  });
+  py::class_<Graph>(module, "Graph")
+      .def("overview", overview_of)
+      .def("lanes", [](const Graph& graph) { return lanes_of(graph).count; })
+      .def("nodes", nodes_of)
+      .def("activity", activity_in)
+
+      .def("culprits", [](const Graph& graph) {
+        const Graph flat = inlined(graph);
+        return culprits_in(flat, lanes_of(flat));
+      });
 
   py::class_<Source>(module, "Source")
       .def_readonly("rank", &Source::rank)
@@ -39,6 +140,7 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("number", &Source::number)
       .def_readonly("label", &Source::label)
       .def_readonly("device", &Source::device)
+      .def_property_readonly("origin", [](const Source& source) { return spelling(source.origin); })
       .def("where", where_in);
 
   py::class_<Finding>(module, "Finding")
@@ -74,8 +176,11 @@ PYBIND11_MODULE(_core, module) {
              run_pipeline(parse_pipeline(list), recording);
              run_checks(recording);
            })
+      .def("copy", [](const Recording& recording) { return recording; })
+
       .def("save", [](const Recording& recording, const std::string& path) { save(recording, path); });
 
+  register_analyses(module);
   module.def("suppressed_by",
              [](std::string_view settings) { return settings_from_json(settings).suppress; });
   module.def("check_passes", [](std::string_view list) { parse_pipeline(list); });

@@ -180,4 +180,26 @@ FlatGraph flatten(const Graph& graph) {
           std::move(flat.programmatic)};
 }
 
+Graph inlined(const Graph& graph) {
+  if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.bodies.empty(); })) {
+    return graph;
+  }
+  const FlatGraph flat = flatten(graph);
+  Graph result{.sites = graph.sites};
+  for (std::size_t outer = 0; outer < graph.nodes.size(); ++outer) {
+    for (NodeIndex inner = flat.first[outer]; inner < flat.first[outer + 1]; ++inner) {
+      Node node{graph.nodes[outer].id, *flat.work[inner], {}, {}, graph.nodes[outer].stray};
+      for (const NodeIndex parent : flat.dag.parents(inner)) {
+        const bool early = std::ranges::binary_search(flat.programmatic, Dag::Arc(parent, inner));
+        node.parents.push_back({parent, early ? EdgeData{1, 0, 1} : EdgeData{}});
+      }
+      if (flat.work[inner] != &graph.nodes[outer].work) {
+        node.work.site.reset();
+      }
+      result.nodes.push_back(std::move(node));
+    }
+  }
+  return result;
+}
+
 }  // namespace inlane

@@ -52,4 +52,7 @@ struct FlatGraph {
 };
 FlatGraph flatten(const Graph& graph);
 
+// The same as a graph. A node of a child graph takes the id of the node that held it, so ids may repeat.
+Graph inlined(const Graph& graph);
+
 }  // namespace inlane

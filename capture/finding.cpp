@@ -87,4 +87,12 @@ std::vector<std::string> message_of(const Finding& finding, const std::string& w
   return lines;
 }
 
+std::string summary_of(const Site& site) {
+  std::vector<Frame> frames = site.python.empty() ? site.native : site.python;
+  std::erase_if(frames, [](const Frame& frame) {
+    return frame.line == 0 || frame.file.find("-packages/torch/") != std::string::npos;
+  });
+  return words_for(frames);
+}
+
 }  // namespace inlane

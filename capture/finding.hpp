@@ -43,4 +43,7 @@ bool is_suppressed(const Finding& finding, std::span<const std::string> patterns
 // The message, line by line. `where` is such as "in graph 3".
 std::vector<std::string> message_of(const Finding& finding, const std::string& where);
 
+// The innermost frames that say where in the program's source a call is. Empty if none has a line.
+std::string summary_of(const Site& site);
+
 }  // namespace inlane

@@ -62,6 +62,17 @@ inline constexpr const char* kDeviceUpdatable = "device_updatable";
 inline constexpr const char* kWithinDevice = "within_device";  // of a copy
 inline constexpr const char* kPtxVersion = "ptx_version";      // 90 is sm_90
 
+// Of traced work, in microseconds.
+struct Timing {
+  double start = 0;
+  double duration = 0;
+  std::uint32_t lane = 0;   // stands for the stream within its trace
+  std::uint32_t event = 0;  // its position in traceEvents
+
+  [[nodiscard]] double end() const { return start + duration; }
+  bool operator==(const Timing&) const = default;
+};
+
 // What a node does, apart from its place in the graph.
 struct Work {
   NodeKind kind = NodeKind::kKernel;
@@ -76,6 +87,8 @@ struct Work {
   bool fixed = false;                   // the driver hides part of it, so it cannot be created again
   std::vector<Access> accesses{};       // only read where there are strays, or the checks are on
   std::optional<std::uint32_t> site{};  // in the graph's `sites`
+  std::string label{};
+  std::optional<Timing> timing{};
   bool operator==(const Work&) const = default;
 };
 
@@ -126,6 +139,13 @@ struct Graph {
 };
 
 std::size_t count_edges(const Graph& graph);
+
+// A launch from a trace has its nodes in the order in which they started, and no edges.
+inline bool is_traced(const Graph& graph) { return !graph.nodes.empty() && graph.nodes.front().work.timing; }
+
+inline bool shows_in_traces(NodeKind kind) {
+  return kind == NodeKind::kKernel || kind == NodeKind::kMemcpy || kind == NodeKind::kMemset;
+}
 
 // Empty if it was not recorded.
 Site site_of(const Graph& graph, const Work& work);

@@ -14,13 +14,22 @@
 
 namespace inlane {
 
+// Well above what child graphs at their own limit need.
+inline void require_shallow(int depth) {
+  constexpr int kDeepest = 512;
+  if (depth > kDeepest) {
+    throw InputError("its JSON nests more than " + std::to_string(kDeepest) + " deep");
+  }
+}
+
 // `what` is such as "a settings file". Throws InputError.
-inline nlohmann::json parse_json(std::string_view text, const std::string& what) {
+template <class Parse>
+nlohmann::json explaining_json_errors(std::string_view text, const std::string& what, Parse parse) {
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
     throw InputError("the file is empty");
   }
   try {
-    return nlohmann::json::parse(text, nullptr, true, /*ignore_comments=*/true);
+    return parse();
   } catch (const nlohmann::json::parse_error& error) {
     if (error.byte > text.size()) {
       throw InputError("the file is truncated: its JSON ends early");
@@ -31,6 +40,22 @@ inline nlohmann::json parse_json(std::string_view text, const std::string& what)
   } catch (const nlohmann::json::out_of_range&) {
     throw InputError("not " + what + ": it holds a number that is too large");
   }
+}
+
+inline nlohmann::json parse_json(std::string_view text, const std::string& what) {
+  // The parser's own hook takes quadratic time over long lists, so the depth is checked beforehand.
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size(); i += quoted && text[i] == '\\' ? 2U : 1U) {
+    quoted = quoted != (text[i] == '"');
+    if (!quoted && (text[i] == '[' || text[i] == '{')) {
+      require_shallow(++depth);
+    } else if (!quoted && (text[i] == ']' || text[i] == '}')) {
+      depth = std::max(depth - 1, 0);
+    }
+  }
+  return explaining_json_errors(
+      text, what, [&] { return nlohmann::json::parse(text, nullptr, true, /*ignore_comments=*/true); });
 }
 
 class JsonField {

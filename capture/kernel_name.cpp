@@ -44,6 +44,9 @@ void erase_all(std::string& text, std::string_view part) {
 
 std::string full_name(const std::string& symbol) {
   std::string name = demangled(symbol);
+  if (name == symbol && !name.ends_with(')')) {  // a trace has its names demangled already
+    return name;
+  }
   erase_all(name, "(anonymous namespace)::");
   name = name.substr(0, name.find(" [clone "));
   if (const std::size_t end = name.rfind(')'); end != std::string::npos) {
@@ -71,7 +74,16 @@ std::string display_name(const std::string& symbol) {
       erase_all(name, noise);
     }
   }
-  return name.size() > kLongestName ? name.substr(0, kLongestName) + "..." : name;
+  if (name.size() <= kLongestName) {
+    return name;
+  }
+  constexpr unsigned kTopBits = 0xc0;
+  constexpr unsigned kInsideCharacter = 0x80;
+  std::size_t end = kLongestName;
+  while (end > 0 && (static_cast<unsigned char>(name[end]) & kTopBits) == kInsideCharacter) {
+    --end;
+  }
+  return name.substr(0, end) + "...";
 }
 
 std::string plain_name(const std::string& symbol) {

@@ -21,6 +21,8 @@ enum class Outcome : std::uint8_t {
   kNoGraph,        // it only holds findings: of a capture that failed, or of work outside any capture
 };
 
+enum class Origin : std::uint8_t { kCapture, kDump, kTrace };
+
 // Where a graph was seen.
 struct Source {
   std::optional<std::uint32_t> rank{};
@@ -29,6 +31,7 @@ struct Source {
   std::string label{};
   std::string device{};
   std::uint32_t driver_version = 0;
+  Origin origin = Origin::kCapture;  // which limits what is known of it
   bool operator==(const Source&) const = default;
 };
 

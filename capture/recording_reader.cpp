@@ -99,6 +99,7 @@ Work read_work(const JsonField& field) {
   field.read("may_wait", work.may_wait);
   field.read("fixed", work.fixed);
   field.read("site", work.site);
+  field.read("label", work.label);
   field.for_each("accesses", [&](const JsonField& access) { work.accesses.push_back(read_access(access)); });
   if (const auto attributes = field.find("attributes")) {
     attributes->for_each_member([&](const std::string& name, const JsonField& value) {
@@ -173,6 +174,12 @@ Source read_source(const JsonField& field) {
   field.read("label", source.label);
   field.read("device", source.device);
   field.read("driver_version", source.driver_version);
+  if (const auto origin = field.find("origin")) {
+    source.origin = read_enum<Origin>(*origin);
+    if (source.origin == Origin::kTrace) {
+      origin->reject("must be capture or dump");
+    }
+  }
   return source;
 }
 
@@ -194,9 +201,10 @@ Finding read_finding(const JsonField& field) {
 }  // namespace
 
 Recording recording_from_json(std::string_view text) {
-  const nlohmann::json json = parse_json(text, "an inlane recording");
+  const nlohmann::json json = parse_json(text, "a recording, DOT dump or profiler trace");
   if (!json.is_object() || !json.contains("format") || json["format"] != "inlane-recording") {
-    throw InputError(R"(not an inlane recording: it lacks "format": "inlane-recording")");
+    throw InputError(
+        R"(not a recording or profiler trace: it has neither "format": "inlane-recording" nor "traceEvents")");
   }
   const JsonField root(json);
   const auto version = root.at("version").as<std::uint32_t>();

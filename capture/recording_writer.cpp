@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "capture/error.hpp"
 #include "capture/spelling.hpp"
 
 namespace inlane {
@@ -121,6 +122,7 @@ void put_work(Json& json, const Work& work) {
   put(json, "fixed", work.fixed);
   put(json, "accesses", work.accesses);
   put(json, "site", work.site);
+  put(json, "label", work.label);
 }
 
 Json encode(const Node& node) {
@@ -159,7 +161,8 @@ Json encode(const Source& source) {
           {"number", source.number},
           {"label", source.label},
           {"device", source.device},
-          {"driver_version", source.driver_version}};
+          {"driver_version", source.driver_version},
+          {"origin", spelling(source.origin)}};
 }
 
 }  // namespace
@@ -169,13 +172,17 @@ std::string name_of(const Source& source) {
 }
 
 std::string where_in(const Source& source) {
+  const std::string rank = source.rank ? " on rank " + std::to_string(*source.rank) : "";
   if (source.number != 0) {
-    return "in " + name_of(source);
+    return "in " + name_of(source) + rank;
   }
-  return source.label.empty() ? "with no graph" : "in \"" + source.label + "\", with no graph";
+  return (source.label.empty() ? "with no graph" : "in \"" + source.label + "\", with no graph") + rank;
 }
 
 std::string to_json(const Recording& recording) {
+  if (recording.source.origin == Origin::kTrace) {
+    throw InputError("a trace has no edges, so it makes no recording");
+  }
   const Json json = {{"format", "inlane-recording"},
                      {"version", kRecordingVersion},
                      {"source", encode(recording.source)},

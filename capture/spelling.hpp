@@ -15,6 +15,8 @@ template <>
 inline constexpr auto kSpellings<Outcome> =
     std::array{"unchanged", "rewritten", "passed-through", "no-graph"};
 template <>
+inline constexpr auto kSpellings<Origin> = std::array{"capture", "dump", "trace"};
+template <>
 inline constexpr auto kSpellings<StreamKind> = std::array{"legacy", "per-thread", "other"};
 template <>
 inline constexpr auto kSpellings<Direction> = std::array{"unknown", "read", "write"};

@@ -1,13 +1,18 @@
 add_library(inlane_passes STATIC
+  alignment.cpp
   check_lanes.cpp
   check_races.cpp
   check_strays.cpp
   checks.cpp
   demand_order.cpp
+  diff.cpp
   driver_view.cpp
   full_edges.cpp
   join_adjacent.cpp
   lane_model.cpp
+  lane_openers.cpp
+  matching.cpp
+  node_changes.cpp
   overview.cpp
   pipeline.cpp
   race_search.cpp
@@ -16,6 +21,7 @@ add_library(inlane_passes STATIC
   serialize.cpp
   stray_verdict.cpp
   timeline.cpp
+  traced.cpp
   verifier.cpp
   words.cpp)
 set_target_properties(inlane_passes PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})

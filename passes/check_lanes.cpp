@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "passes/checks.hpp"
 #include "passes/join_adjacent.hpp"
-#include "passes/lane_model.hpp"
+#include "passes/lane_openers.hpp"
 #include "passes/words.hpp"
 
 namespace inlane {
@@ -18,45 +17,6 @@ bool explodes(std::size_t lanes, std::size_t width) {
   return lanes >= std::max(2 * width, width + kSlack);
 }
 
-// A node opens a lane because a sibling that was recorded earlier took their parent's. Returns that sibling.
-NodeIndex culprit_for(NodeIndex opener, const Dag& dag, const Lanes& lanes) {
-  for (const NodeIndex parent : dag.parents(opener)) {
-    for (const NodeIndex sibling : dag.children(parent)) {
-      if (sibling < opener && lanes.of[sibling] == lanes.of[parent]) {
-        return sibling;
-      }
-    }
-  }
-  return opener;
-}
-
-// A kernel, by the first of its nodes that cost a lane.
-struct Culprit {
-  NodeIndex node = 0;
-  NodeIndex opener = 0;
-  std::size_t lanes = 0;
-};
-
-std::vector<Culprit> culprits_in(const Graph& graph, const Lanes& lanes) {
-  const Dag dag(graph);
-  std::map<std::pair<NodeKind, std::string>, Culprit> by_kernel;
-  std::uint32_t opened = 1;
-  for (NodeIndex node = 0; node < dag.size(); ++node) {
-    if (lanes.of[node] >= opened) {
-      opened = lanes.of[node] + 1;
-      const NodeIndex culprit = culprit_for(node, dag, lanes);
-      const Work& work = graph.nodes[culprit].work;
-      ++by_kernel.try_emplace({work.kind, work.name}, Culprit{culprit, node}).first->second.lanes;
-    }
-  }
-  std::vector<Culprit> culprits;
-  std::ranges::transform(by_kernel, std::back_inserter(culprits),
-                         [](const auto& entry) { return entry.second; });
-  std::ranges::stable_sort(culprits, std::greater(), &Culprit::lanes);
-  culprits.resize(std::min(culprits.size(), kNamedCulprits));
-  return culprits;
-}
-
 }  // namespace
 
 std::vector<Finding> check_lanes(const Recording& recording) {
@@ -66,7 +26,8 @@ std::vector<Finding> check_lanes(const Recording& recording) {
   if (!explodes(lanes.count, most)) {
     return {};
   }
-  const std::vector<Culprit> culprits = culprits_in(graph, lanes);
+  std::vector<Culprit> culprits = culprits_in(graph, lanes);
+  culprits.resize(std::min(culprits.size(), kNamedCulprits));
   const std::size_t after = predict_lanes(recording.result()).count;
   Finding finding{
       "lane-explosion",
@@ -74,7 +35,7 @@ std::vector<Finding> check_lanes(const Recording& recording) {
   finding.repaired = !explodes(after, most);
   finding.lines = {"As captured it replays on " + std::to_string(lanes.count) +
                    " lanes (predicted), though at most " + std::to_string(most) + " nodes can run at once."};
-  for (const auto& [node, opener, count] : culprits) {
+  for (const auto& [node, opener, join, count] : culprits) {
     const Work& work = graph.nodes[node].work;
     finding.nodes.push_back(node);
     finding.lines.push_back(

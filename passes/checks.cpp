@@ -87,7 +87,7 @@ std::vector<Finding> check_host_buffers(const Recording& recording) {
 }
 
 void run_checks(Recording& recording) {
-  if (recording.outcome == Outcome::kNoGraph) {
+  if (recording.outcome == Outcome::kNoGraph || recording.source.origin == Origin::kTrace) {
     return;
   }
   std::vector<Finding> old = std::exchange(recording.findings, {});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <numeric>
 
 #include "passes/driver_view.hpp"
@@ -92,6 +93,21 @@ Lanes predict_lanes(const Graph& graph) {
   Order order(graph.nodes.size());
   std::iota(order.begin(), order.end(), 0);
   return predict_lanes(flatten(graph), order);
+}
+
+Lanes lanes_of(const Graph& graph) {
+  if (!is_traced(graph)) {
+    return predict_lanes(graph);
+  }
+  Lanes lanes;
+  std::map<Lane, Lane> numbers;
+  for (const Node& node : graph.nodes) {
+    lanes.of.push_back(
+        numbers.try_emplace(node.work.timing.value_or(Timing{}).lane, static_cast<Lane>(numbers.size()))
+            .first->second);
+  }
+  lanes.count = numbers.size();
+  return lanes;
 }
 
 }  // namespace inlane

@@ -20,4 +20,7 @@ Lanes predict_lanes(const Graph& graph);
 // The same, were the graph's own nodes created in `order`.
 Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order);
 
+// As traced, or else as predicted.
+Lanes lanes_of(const Graph& graph);
+
 }  // namespace inlane

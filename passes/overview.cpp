@@ -19,7 +19,7 @@ Overview overview_of(const Graph& graph) {
           .capture_streams = streams.size(),
           .forks = forks,
           .joins = graph.waits.size() - forks,
-          .lanes = predict_lanes(graph)};
+          .lanes = lanes_of(graph)};
 }
 
 }  // namespace inlane

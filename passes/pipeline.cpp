@@ -113,6 +113,9 @@ void pass_through(Recording& recording, std::string reason) {
 }
 
 void run_pipeline(std::span<const Pass> passes, Recording& recording) {
+  if (recording.source.origin == Origin::kTrace) {
+    throw InputError("a trace has no edges, so no pass can run on it; use a recording or a DOT dump");
+  }
   if (recording.outcome == Outcome::kNoGraph) {
     return;
   }

@@ -58,7 +58,7 @@ std::string name_of(const Work& work) {
 }
 
 std::string name_of(const Work& work, NodeIndex id) {
-  return name_of(work) + " (node " + std::to_string(id) + ")";
+  return name_of(work) + " (node " + std::to_string(id) + (work.label.empty() ? "" : ", " + work.label) + ")";
 }
 
 std::string key_of(const Work& work) {

@@ -12,6 +12,7 @@ add_library(inlane_plugin OBJECT
   frame_names.cpp
   graph_hooks.cpp
   graph_reader.cpp
+  inspection.cpp
   instantiation.cpp
   intercept.cpp
   loader.cpp

@@ -1,6 +1,7 @@
 #include "capture/error.hpp"
 #include "capture/text.hpp"
 #include "plugin/inlane.h"
+#include "plugin/inspection.hpp"
 #include "plugin/next.hpp"
 #include "plugin/process.hpp"
 #include "plugin/replayer.hpp"
@@ -78,6 +79,16 @@ void verify(const InlaneVerifyRequest* request, InlaneVerifyResult* result) {
   std::ranges::copy(report.nodes, std::begin(result->nodes));
 }
 
+void inspect(void* graph, const char* passes, InlaneInspection* result) {
+  if (result == nullptr) {
+    throw InputError("the result must not be null");
+  }
+  thread_local std::vector<InlaneReplacedNode> replaced;
+  Inspection found = inspect_graph(graph, passes);
+  replaced = std::move(found.replaced);
+  *result = {lasting(to_json(found.recording)), replaced.data(), replaced.size()};
+}
+
 constexpr InlaneApi kApi = {
     INLANE_API_VERSION,
     INLANE_RELEASE,
@@ -92,6 +103,12 @@ constexpr InlaneApi kApi = {
     [](const InlaneVerifyRequest* request, InlaneVerifyResult* result) {
       return error_of([&] { verify(request, result); });
     },
+    [](void* graph, const char* passes, InlaneInspection* result) {
+      return error_of([&] { inspect(graph, passes, result); });
+    },
+    [](const char* label) { guarded([&] { node_label() = label == nullptr ? "" : label; }); },
+    [] { return node_label().c_str(); },
+    [](std::uint32_t rank) { guarded([&] { process().reporter.set_rank(rank); }); },
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ struct NodeNote {
   std::vector<std::uint64_t> addresses;  // these tell whether the program has changed the node since
   std::vector<Touch> touches;
   Site site;
+  std::string label;
 };
 
 struct StrayNote {

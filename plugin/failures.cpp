@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <ranges>
 #include <string_view>
 
 #include "capture/dag.hpp"
@@ -126,9 +127,9 @@ Finding describe_unjoined(const OpenCapture& capture, const Shape& shape, const 
   }
   finding.lines = {stream + " was not joined to the capturing stream after " + name_at(shape, last) +
                    ", so the capture failed."};
-  const auto fork = std::find_if(annotated.waits.rbegin(), annotated.waits.rend(),
-                                 [&](const StreamWait& wait) { return wait.stream == number; });
-  if (fork != annotated.waits.rend()) {
+  const auto waits = std::views::reverse(annotated.waits);
+  const auto fork = std::ranges::find(waits, number, &StreamWait::stream);
+  if (fork != waits.end()) {
     finding.lines.push_back(
         "It forked from stream " + std::to_string(fork->source) +
         (fork->nodes.empty() ? " before any node." : " after " + name_at(shape, fork->nodes[0]) + "."));

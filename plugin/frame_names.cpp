@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <filesystem>
+#include <ranges>
 
 #include "capture/kernel_name.hpp"
 #include "capture/text.hpp"
@@ -56,7 +57,7 @@ std::string exported_name(const std::string& module, std::uint64_t offset) {
 void drop_runtime_frames(std::vector<Frame>& frames) {
   static constexpr std::array kRuntime = {"cuda[A-Z]*", "__cuda*", "libcudart_*", "__device_stub_*",
                                           "__wrapper__device_stub_*"};
-  const auto last = std::find_if(frames.rbegin(), frames.rend(), [](const Frame& frame) {
+  const auto last = std::ranges::find_if(std::views::reverse(frames), [](const Frame& frame) {
     return std::ranges::any_of(kRuntime,
                                [&](const char* pattern) { return matches(pattern, frame.function); });
   });

@@ -28,7 +28,7 @@ Belongings take_belongings(CUgraph graph) noexcept {
 }
 
 template <class ByNode>
-ByNode translated(const ByNode& entries, const std::unordered_map<Handle, Handle>& counterpart) {
+ByNode with_new_handles(const ByNode& entries, const std::unordered_map<Handle, Handle>& counterpart) {
   ByNode result;
   for (const auto& [node, entry] : entries) {
     if (const auto found = counterpart.find(node); found != counterpart.end()) {
@@ -39,7 +39,7 @@ ByNode translated(const ByNode& entries, const std::unordered_map<Handle, Handle
 }
 
 void carry_capture_over(Process& state, CUgraph graph, CUgraph clone) {
-  std::optional<FinishedCapture> capture = state.captures.with([&](const Captures& captures) {
+  const std::optional<FinishedCapture> capture = state.captures.with([&](const Captures& captures) {
     const auto found = captures.finished.find(graph);
     return found == captures.finished.end() ? std::nullopt : std::optional(found->second);
   });
@@ -50,17 +50,22 @@ void carry_capture_over(Process& state, CUgraph graph, CUgraph clone) {
   for (CUgraphNode node : driver::nodes(graph)) {
     counterpart.emplace(node, driver::find_in_clone(node, clone));
   }
-  capture->record = capture->record.translated(counterpart);
-  if (capture->notes) {
-    const CaptureNotes& notes = *capture->notes;
-    capture->notes = std::make_shared<const CaptureNotes>(
-        CaptureNotes{translated(notes.nodes, counterpart), notes.strays, translated(notes.added, counterpart),
-                     notes.findings});
-  }
-  state.captures.with([&](Captures& captures) { captures.finished[clone] = *std::move(capture); });
+  state.captures.with(
+      [&](Captures& captures) { captures.finished[clone] = translated(*capture, counterpart); });
 }
 
 }  // namespace
+
+FinishedCapture translated(FinishedCapture capture, const std::unordered_map<Handle, Handle>& counterpart) {
+  capture.record = capture.record.translated(counterpart);
+  if (capture.notes) {
+    const CaptureNotes& notes = *capture.notes;
+    capture.notes = std::make_shared<const CaptureNotes>(
+        CaptureNotes{with_new_handles(notes.nodes, counterpart), notes.strays,
+                     with_new_handles(notes.added, counterpart), notes.findings});
+  }
+  return capture;
+}
 
 void forget_graph(CUgraph graph) noexcept { take_belongings(graph); }
 

@@ -2,6 +2,7 @@
 // it.
 #pragma once
 
+#include "plugin/captures.hpp"
 #include "plugin/next.hpp"
 
 namespace inlane {
@@ -15,5 +16,8 @@ CUresult destroy_node(Next<CUgraphNode> next, CUgraphNode node);
 
 // The handle now names a new graph. The old one may have ended unseen, as the body of a node does.
 void forget_graph(CUgraph graph) noexcept;
+
+// The same capture, for a graph whose nodes have other handles.
+FinishedCapture translated(FinishedCapture capture, const std::unordered_map<Handle, Handle>& counterpart);
 
 }  // namespace inlane

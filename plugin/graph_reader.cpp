@@ -90,7 +90,13 @@ class GraphReader {
     const Site site = note == nullptr ? Site{} : note->site;
     node.work.accesses = accesses_of(touches);
     node.work.site = index_of(site);
-    watch(touches, {{}, handle, outer_, in_child, {.kind = node.work.kind, .name = node.work.name}, site});
+    node.work.label = note == nullptr ? "" : note->label;
+    watch(touches, {{},
+                    handle,
+                    outer_,
+                    in_child,
+                    {.kind = node.work.kind, .name = node.work.name, .label = node.work.label},
+                    site});
     if (notes != nullptr && !options_.capture->lost_nodes && notes->added.contains(handle)) {
       node.stray = notes->added.at(handle);
     }

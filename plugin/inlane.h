@@ -66,6 +66,17 @@ typedef struct InlaneVerifyResult {
   const char* message;
 } InlaneVerifyResult;
 
+typedef struct InlaneReplacedNode {
+  void* destroyed; /* a CUgraphNode or cudaGraphNode_t */
+  void* created;
+} InlaneReplacedNode;
+
+typedef struct InlaneInspection {
+  const char* recording; /* JSON */
+  const InlaneReplacedNode* replaced;
+  size_t replaced_count;
+} InlaneInspection;
+
 /* Later versions only add members at the end. */
 typedef struct InlaneApi {
   uint32_t version;    /* the newest that the library has */
@@ -85,6 +96,16 @@ typedef struct InlaneApi {
   const char* (*declare_kernel)(const InlaneKernel* kernel);
   /* Replays the graph in different legal orders, and compares the outputs bit for bit. */
   const char* (*verify)(const InlaneVerifyRequest* request, InlaneVerifyResult* result);
+  /* Reads and checks a graph. Unless `passes` is NULL it also rewrites the graph in place; "" means the
+   * default. */
+  const char* (*inspect)(void* graph, const char* passes, InlaneInspection* result);
+
+  /* As for graphs, but for the nodes that this thread captures. They are only kept under --out or --strict.
+   */
+  void (*set_node_label)(const char* label);
+  const char* (*node_label)(void);
+  /* Names the process in findings and recordings, where no variable such as RANK does. */
+  void (*set_rank)(uint32_t rank);
 } InlaneApi;
 
 /* Pass INLANE_API_VERSION. Returns NULL if the library is older than that. */

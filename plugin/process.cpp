@@ -94,6 +94,11 @@ std::string& thread_label() {
   return label;
 }
 
+std::string& node_label() {
+  thread_local std::string label;
+  return label;
+}
+
 void report_fault(const std::exception& error) noexcept {
   try {
     process().log.write_once(LogLevel::kWarn, error.what(),

@@ -71,7 +71,8 @@ Process& process();
 Process* existing_process() noexcept;
 Process* capturing_process() noexcept;  // null while no capture is open
 
-std::string& thread_label();
+std::string& thread_label();  // of graphs
+std::string& node_label();
 
 void report_fault(const std::exception& error) noexcept;
 

@@ -53,12 +53,12 @@ void Reporter::stop_if_strict(const Finding& finding) {
 }
 
 std::filesystem::path Reporter::publish(Recording& recording) {
+  recording.source.rank = rank_ < 0 ? rank_from_environment() : static_cast<std::uint32_t>(rank_);
   for (Finding& finding : recording.findings) {
     announce(finding, recording.source);
   }
   std::filesystem::path file;
   if (!settings_.out.empty()) {
-    recording.source.rank = rank_from_environment();
     recording.source.pid = static_cast<std::uint32_t>(getpid());
     recording.source.device = driver::try_current_device_name().value_or("");
     recording.source.driver_version = static_cast<std::uint32_t>(driver::version());

@@ -2,6 +2,7 @@
 // process.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -19,6 +20,9 @@ class Log;
 class Reporter {
  public:
   Reporter(const Settings& settings, Log& log) : settings_(settings), log_(log) {}
+
+  // It outranks the environment's.
+  void set_rank(std::uint32_t rank) { rank_ = rank; }
 
   // Returns the file, if one was written.
   std::filesystem::path publish(Recording& recording);
@@ -46,6 +50,7 @@ class Reporter {
 
   const Settings& settings_;
   Log& log_;
+  std::atomic<std::int64_t> rank_ = -1;
   FrameNames names_;
   Locked<std::set<std::string>> announced_;
   Locked<std::map<std::string, Repeats>> repeats_;

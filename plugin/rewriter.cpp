@@ -132,8 +132,9 @@ void apply(CUgraph graph, CUgraph clone, const Plan& plan, std::span<const Stray
            CUgraphNode owner, RewrittenClone& into) {
   const Nodes own = driver::nodes(graph);
   Nodes cloned(own.size());
-  std::ranges::transform(own, cloned.begin(),
-                         [&](CUgraphNode node) { return driver::find_in_clone(node, clone); });
+  std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) {
+    return clone == graph ? node : driver::find_in_clone(node, clone);
+  });
   edit(clone, plan, strays, cloned);
   if (plan.kept < cloned.size()) {
     cloned = reorder(clone, cloned, plan);
@@ -194,6 +195,12 @@ RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, std::span<const St
   clone.counterparts.reserve(plan.order.size());
   apply(graph, clone.graph.get(), plan, strays, nullptr, clone);
   return clone;
+}
+
+RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan) {
+  RewrittenClone result;
+  apply(graph, graph, plan, {}, nullptr, result);
+  return result;
 }
 
 std::vector<CUgraphNode> edit_in_place(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays) {

@@ -46,6 +46,9 @@ struct RewrittenClone {
 // Throws if the driver refuses a step, or if the clone then differs from the plan in any node or edge.
 RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays = {});
 
+// Carries the whole plan out on the graph itself. The result owns no graph.
+RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan);
+
 // Only adds the plan's nodes and edges, and to the graph itself. Returns all its nodes.
 std::vector<CUgraphNode> edit_in_place(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays);
 

@@ -121,6 +121,7 @@ std::optional<StrayNote> describe(Process& state, const Owner& owner, CUstream s
     keep_as_node(state, call, owner.context, note);
   }
   stray.work.accesses = accesses_of(note.touches);
+  stray.work.label = node_label();
   note.site = call_site();
   watch_blocks(state, note.touches);
   return note;

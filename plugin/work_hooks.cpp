@@ -16,7 +16,7 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
   if (const auto info = state.settings.checks() ? driver::try_capture_info(stream.handle) : std::nullopt;
       info && info->frontier.size() == 1) {
     const Call call = with_function(given);
-    note = {info->frontier[0], {addresses_in(call), touches_of(call), call_site()}};
+    note = {info->frontier[0], {addresses_in(call), touches_of(call), call_site(), node_label()}};
     watch_blocks(state, note->second.touches);
   }
   const auto* kernel = std::get_if<KernelCall>(&given.what);

@@ -55,6 +55,14 @@ class VerifyResult(Structure):
     )
 
 
+class ReplacedNode(Structure):
+    _fields_ = (("destroyed", c_void_p), ("created", c_void_p))
+
+
+class Inspection(Structure):
+    _fields_ = (("recording", c_char_p), ("replaced", POINTER(ReplacedNode)), ("replaced_count", c_size_t))
+
+
 class Api(Structure):
     _fields_ = (
         ("version", c_uint32),
@@ -65,6 +73,10 @@ class Api(Structure):
         ("declare_scratch", CFUNCTYPE(c_char_p, c_void_p, c_size_t)),
         ("declare_kernel", CFUNCTYPE(c_char_p, POINTER(Kernel))),
         ("verify", CFUNCTYPE(c_char_p, POINTER(VerifyRequest), POINTER(VerifyResult))),
+        ("inspect", CFUNCTYPE(c_char_p, c_void_p, c_char_p, POINTER(Inspection))),
+        ("set_node_label", CFUNCTYPE(None, c_char_p)),
+        ("node_label", CFUNCTYPE(c_char_p)),
+        ("set_rank", CFUNCTYPE(None, c_uint32)),
     )
 
 

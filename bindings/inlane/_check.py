@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from inlane._core import Finding, Recording
-from inlane._show import console, printable
+from inlane._show import console
+from inlane._text import counted, printable
 
 
 @dataclass
@@ -46,10 +47,9 @@ def print_findings(findings: Sequence[Folded], suppressed: int) -> None:
     out = console()
     for entry in findings:
         more = len(entry.files) - 1
-        others = f" and {more} more recording{'s' * (more > 1)}" if more else ""
+        others = f" and {counted(more, 'more recording')}" if more else ""
         for line in entry.finding.message(entry.where + others):
             out.print(printable(line), soft_wrap=True)
         out.print()
     repaired = sum(entry.finding.repaired for entry in findings)
-    noun = "finding" if len(findings) == 1 else "findings"
-    out.print(f"{len(findings)} {noun} ({repaired} repaired), and {suppressed} suppressed.")
+    out.print(f"{counted(len(findings), 'finding')} ({repaired} repaired), and {suppressed} suppressed.")

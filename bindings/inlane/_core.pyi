@@ -1,4 +1,7 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
+
+UNMATCHED: int
 
 class InputError(ValueError): ...
 class WriteError(OSError): ...
@@ -13,7 +16,39 @@ class Overview:
     lanes: int
     lane_of: list[int]
 
+class Activity:
+    nodes: int
+    lanes: int
+    span: float
+    busy: float
+    overlap: float
+
+class Culprit:
+    node: int
+    opener: int
+    join: int
+    lanes: int
+
+class Difference:
+    kind: int
+    subject: str
+    detail: str
+    in_a: list[int]
+    in_b: list[int]
+
+class Diff:
+    added: int
+    removed: int
+    changed: int
+    moved: int
+    same_ordering: bool | None
+    differences: list[Difference]
+    partners: list[int]
+
 class Graph:
+    def nodes(self) -> list[dict[str, Any]]: ...
+    def activity(self) -> Activity: ...
+    def culprits(self) -> list[Culprit]: ...
     def overview(self) -> Overview: ...
     def lanes(self) -> int: ...
 
@@ -23,6 +58,7 @@ class Source:
     number: int
     label: str
     device: str
+    origin: str
     def where(self) -> str: ...
 
 class Finding:
@@ -46,7 +82,13 @@ class Recording:
     @staticmethod
     def from_json(text: bytes) -> Recording: ...
     def run_passes(self, passes: str, /) -> None: ...
+    def copy(self) -> Recording: ...
     def save(self, path: bytes, /) -> None: ...
 
+def diff(a: Recording, b: Recording, /) -> Diff: ...
+def match_launch(graph: Graph, launch: Graph, /) -> list[int] | None: ...
+def read_input(
+    text: bytes, progress: Callable[[int], None], /
+) -> tuple[list[Recording], list[tuple[str, Activity]]]: ...
 def suppressed_by(settings: bytes, /) -> list[str]: ...
 def check_passes(passes: str, /) -> None: ...

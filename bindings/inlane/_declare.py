@@ -5,16 +5,16 @@ from ctypes import c_uint32
 
 from inlane import _c_api
 from inlane._buffers import range_of
-from inlane._library import preloaded_api
+from inlane._library import api_or_warning
 
 
 def declare_scratch(buffer: object) -> None:
     """Says that a stray which writes the buffer belongs in the graph. This ends when the buffer is freed.
 
-    `buffer` is a tensor, a CUDA array or (address, size). Without the preload this does nothing.
+    `buffer` is a tensor, a CUDA array or (address, size). Without the preload this only warns.
     """
     address, size = range_of(buffer)
-    if api := preloaded_api():
+    if api := api_or_warning("inlane.declare_scratch", stacklevel=3):
         _c_api.check(api.declare_scratch(address, size))
 
 
@@ -31,11 +31,11 @@ def declare_kernel(
     """Says which arguments of the kernels that match `name`, a shell-style pattern, are read and written.
 
     `scratch` lists those that are scratch buffers, or is True for all that the kernel may write. Without the
-    preload this does nothing.
+    preload this only warns.
     """
     listed = () if isinstance(scratch, bool) else scratch
     kernel = _c_api.Kernel(
         name.encode(), _arguments(reads), _arguments(writes), _arguments(listed), scratch is True
     )
-    if api := preloaded_api():
+    if api := api_or_warning("inlane.declare_kernel", stacklevel=3):
         _c_api.check(api.declare_kernel(kernel))

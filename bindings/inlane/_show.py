@@ -9,7 +9,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from inlane._core import Recording
+from inlane._core import Activity, Recording
+from inlane._graph import Graph
+from inlane._text import printable
 
 Summary = dict[str, Any]
 
@@ -18,12 +20,23 @@ def findings_of(recording: Recording) -> list[dict[str, Any]]:
     return [json.loads(finding.to_json()) for finding in recording.findings]
 
 
+def measured(activity: Activity) -> Summary:
+    times = {
+        "span_us": round(activity.span, 3),
+        "busy_us": round(activity.busy, 3),
+        "overlap": round(activity.overlap, 4),
+    }
+    return {"nodes": activity.nodes, "lanes": activity.lanes, "lanes_source": "traced", **times}
+
+
 def summarise(file: Path, recording: Recording) -> Summary:
     """One entry of `show --json`."""
     source = recording.source
     result = recording.result.overview()
     summary: Summary = {
         "file": str(file),
+        "name": Graph(recording, file).name,
+        "origin": source.origin,
         "rank": source.rank,
         "pid": source.pid,
         "number": source.number,
@@ -43,14 +56,13 @@ def summarise(file: Path, recording: Recording) -> Summary:
         "lane_of": result.lane_of,
         "findings": findings_of(recording),
     }
+    if source.origin != "capture":
+        summary |= {"forks": None, "joins": None}
+    if source.origin == "trace":
+        summary |= {"edges": None, "width": None, **measured(recording.result.activity())}
     if recording.outcome == "rewritten":
         summary["lanes_before"] = recording.before.lanes()
     return summary
-
-
-def printable(text: str) -> str:
-    """Keeps users' text on one line, and from driving the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def console() -> Console:
@@ -68,24 +80,43 @@ def new_table(left: Sequence[str], right: Sequence[str]) -> Table:
     return table
 
 
-def _name(summary: Summary) -> str:
-    process = f"pid {summary['pid']}" if summary["rank"] is None else f"rank {summary['rank']}"
-    label = f' "{printable(summary["label"])}"' if summary["label"] else ""
-    return f"{process} graph {summary['number']}{label}"
-
-
-def print_summaries(summaries: Sequence[Summary], other_findings: Sequence[Summary] = ()) -> None:
-    counts = ["nodes", "edges", "forks", "width"]
-    table = new_table(["graph", "outcome"], [*counts, "lanes (predicted)"])
+def _print_table(summaries: Sequence[Summary], columns: dict[str, str], heading: str) -> None:
+    """`columns` has the format of each key."""
+    if not summaries:
+        return
+    left = [heading, "outcome"] if "edges" in columns else [heading]
+    table = new_table(
+        left, [*(key.replace("_", " ") for key in columns), f"lanes ({summaries[0]['lanes_source']})"]
+    )
     for summary in summaries:
         before = f"{summary['lanes_before']} -> " if "lanes_before" in summary else ""
-        numbers = (str(summary[key]) for key in counts)
-        table.add_row(_name(summary), summary["outcome"], *numbers, f"{before}{summary['lanes']}")
+        numbers = (
+            "-" if summary[key] is None else format(summary[key], form) for key, form in columns.items()
+        )
+        table.add_row(
+            printable(summary["name"]),
+            *(summary[key] for key in left[1:]),
+            *numbers,
+            f"{before}{summary['lanes']}",
+        )
+    console().print(table)
+
+
+def print_summaries(
+    summaries: Sequence[Summary], other_findings: Sequence[Summary] = (), steps: Sequence[Summary] = ()
+) -> None:
+    times = {"nodes": "d", "span_us": ".1f", "busy_us": ".1f", "overlap": ".0%"}
+    _print_table(
+        [one for one in summaries if one["origin"] != "trace"],
+        dict.fromkeys(["nodes", "edges", "forks", "width"], "d"),
+        "graph",
+    )
+    _print_table([one for one in summaries if one["origin"] == "trace"], times, "graph launch")
+    _print_table(steps, times, "step, with work outside graphs")
     out = console()
-    out.print(table)
     for summary in summaries:
         if summary["reason"]:
-            out.print(f"{_name(summary)} was passed through: {printable(summary['reason'])}")
+            out.print(printable(f"{summary['name']} was passed through: {summary['reason']}"))
     findings = [*other_findings, *(finding for summary in summaries for finding in summary["findings"])]
     if kinds := sorted({printable(finding["id"]) for finding in findings if not finding["suppressed"]}):
         out.print(f"Findings: {', '.join(kinds)}. `inlane check` lists them.")

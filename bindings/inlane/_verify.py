@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from inlane import _c_api
 from inlane._buffers import Range, flatten, range_of
-from inlane._library import lib_path, preloaded_api
+from inlane._library import any_api, handle_of
 
 Result = Literal["clear", "race", "nondeterministic"]
 _RESULTS: tuple[Result, ...] = ("clear", "race", "nondeterministic")
@@ -30,19 +30,6 @@ class Verdict:
         return self.message
 
 
-def _handle_of(graph: object) -> int:
-    if isinstance(graph, int):
-        return graph
-    if not hasattr(graph, "raw_cuda_graph"):
-        raise TypeError(f"expected a torch.cuda.CUDAGraph or a graph's handle, not {type(graph).__name__}")
-    try:
-        return int(graph.raw_cuda_graph())
-    except RuntimeError as error:
-        raise ValueError(
-            "PyTorch holds no graph; capture into torch.cuda.CUDAGraph(keep_graph=True)"
-        ) from error
-
-
 def _temporaries_of(graph: object) -> list[Range]:
     """The free blocks of a PyTorch graph's pool."""
     if not hasattr(graph, "pool"):
@@ -63,7 +50,7 @@ def _on_device_of(buffers: list[Any]) -> AbstractContextManager[object]:
 
 
 def _listed(ranges: list[Range]) -> tuple[object, int]:
-    return (_c_api.Buffer * len(ranges))(*ranges), len(ranges)
+    return (_c_api.Buffer * len(ranges))(*(_c_api.Buffer(*one) for one in ranges)), len(ranges)
 
 
 def verify(
@@ -85,11 +72,8 @@ def verify(
     """
     if not (1 <= orders < 2**32 and 0 <= seed < 2**64):
         raise ValueError("orders must be at least 1, and seed must not be negative")
-    api = preloaded_api() or _c_api.api_of(str(lib_path()))
-    if api is None:
-        raise ValueError(f"{lib_path()} is from another release; reinstall inlane")
     request = _c_api.VerifyRequest(
-        _handle_of(graph),
+        handle_of(graph),
         *_listed(list(map(range_of, flatten(outputs)))),
         *((None, 0) if state is None else _listed(list(map(range_of, flatten(state))))),
         *_listed([*map(range_of, flatten(scratch)), *_temporaries_of(graph)]),
@@ -98,7 +82,7 @@ def verify(
     )
     found = _c_api.VerifyResult()
     with _on_device_of(flatten(outputs)):
-        _c_api.check(api.verify(request, found))
+        _c_api.check(any_api().verify(request, found))
     nodes = tuple(found.nodes[: found.node_count])
     return Verdict(
         _RESULTS[found.verdict],

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import click
 
-from inlane import __version__, _core, _demo, _launch
+from inlane import __version__, _annotate, _core, _demo, _diff, _doctor, _launch
 from inlane._check import fold_findings, print_findings
-from inlane._files import read_recording, read_recordings, read_suppressions
+from inlane._files import read_files, read_recordings, read_suppressions
+from inlane._graph import load_all
 from inlane._library import lib_path
-from inlane._show import findings_of, print_summaries, printable, summarise
+from inlane._output import refuse_to_replace, write_file
+from inlane._show import findings_of, measured, print_summaries, summarise
+from inlane._text import counted, printable
 
 _BAD_INPUT = 2
 _PATH = click.Path(path_type=Path, readable=False)
@@ -66,10 +69,15 @@ def _patterns(options: tuple[str, ...]) -> list[str]:
     return [pattern.strip() for pattern in listed.split(",") if pattern.strip()]
 
 
+_html_option = click.option(
+    "--html", type=_PATH, metavar="FILE", help="Also write a report that works offline."
+)
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="inlane %(version)s")
 def main() -> None:
-    """Keep CUDA graph replay on few streams, with no change to the program."""
+    """Rewrite, repair, check and compare the CUDA graphs of an unmodified program."""
 
 
 @main.command(context_settings={"allow_interspersed_args": False})
@@ -120,19 +128,73 @@ def run(
 @main.command()
 @click.argument("path", type=_PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def show(path: Path, as_json: bool) -> None:
-    """Summarise a recording, or a folder of them."""
-    summaries, other_findings = [], []
-    for file, recording in read_recordings(path):
-        if recording.outcome == "no-graph":
-            other_findings += findings_of(recording)
-        else:
-            summaries.append(summarise(file, recording))
-    summaries.sort(key=lambda summary: (summary["rank"] or 0, summary["pid"], summary["number"]))
+@_html_option
+def show(path: Path, as_json: bool, html: Path | None) -> None:
+    """Summarise a recording, a DOT dump, a profiler trace, or a folder of them."""
+    refuse_to_replace([html], [path])
+    summaries, other_findings, steps = [], [], []
+    for found in read_files(path):
+        steps += [
+            {"file": str(found.file), "name": name, **measured(activity)} for name, activity in found.steps
+        ]
+        for recording in found.graphs:
+            if recording.outcome == "no-graph":
+                other_findings += findings_of(recording)
+            else:
+                summaries.append(summarise(found.file, recording))
+    summaries.sort(key=lambda one: (one["rank"] or 0, one["pid"], one["number"] if one["pid"] else 0))
+    if html is not None:
+        write_file(html, _diff.diff(path).to_html().encode(errors="backslashreplace"))
     if as_json:
-        click.echo(json.dumps({"graphs": summaries, "other_findings": other_findings}))
+        click.echo(json.dumps({"graphs": summaries, "other_findings": other_findings, "steps": steps}))
     else:
-        print_summaries(summaries, other_findings)
+        print_summaries(summaries, other_findings, steps)
+
+
+@main.command()
+@click.argument("a", type=_PATH)
+@click.argument("b", type=_PATH, required=False)
+@click.option("--json", "form", flag_value="json", help="Print JSON.")
+@click.option("--markdown", "form", flag_value="markdown", help="Print Markdown, for a pull request.")
+@click.option("--dot", "form", flag_value="dot", help="Print DOT, for Graphviz.")
+@_html_option
+@click.option("--ranks", is_flag=True, help="Compare the first process of the run A with each of the others.")
+@click.option(
+    "--as-captured", is_flag=True, help="Compare the programs' own graphs, not what the driver got."
+)
+def diff(
+    a: Path, b: Path | None, form: str | None, html: Path | None, ranks: bool, as_captured: bool
+) -> None:
+    """Compare two graphs or runs, or A before and after inlane. The exit status is 1 if they differ."""
+    if ranks and b is not None:
+        raise click.UsageError("--ranks takes one run.")
+    if as_captured and b is None and not ranks:
+        raise click.UsageError("--as-captured needs B or --ranks.")
+    refuse_to_replace([html], [a, b])
+    found = (
+        _diff.diff_ranks(a, as_captured=as_captured) if ranks else _diff.diff(a, b, as_captured=as_captured)
+    )
+    if html is not None:
+        write_file(html, found.to_html().encode(errors="backslashreplace"))
+    forms = {"json": lambda: json.dumps(found.to_dict()), "markdown": found.to_markdown, "dot": found.to_dot}
+    click.echo(forms.get(form or "", found.__str__)().rstrip("\n"))
+    if found:
+        raise SystemExit(1)
+
+
+@main.command()
+@click.argument("trace", type=_PATH)
+@click.argument("recordings", type=_PATH)
+@click.option(
+    "-o", "--out", type=_PATH, metavar="OUT", required=True, help="The trace to write; .gz packs it."
+)
+def annotate(trace: Path, recordings: Path, out: Path) -> None:
+    """Write TRACE again with each kernel's label from RECORDINGS, for Perfetto."""
+    refuse_to_replace([out], [trace, recordings])
+    launches, recognised, labelled = _annotate.annotate(trace, recordings, out)
+    advice = "" if labelled else " Capture under inlane.label or inlane.label_modules to get labels."
+    done = f"Recognised {recognised} of {launches} graph launches, and labelled {counted(labelled, 'node')}."
+    click.echo(done + advice, err=True)
 
 
 @main.command()
@@ -161,11 +223,21 @@ def check(path: Path, as_json: bool, suppress: tuple[str, ...], settings: Path |
 @click.option("-o", "--out", type=_PATH, metavar="OUT", required=True, help="The recording to write.")
 @_passes_option
 def optimize(file: Path, out: Path, passes: str) -> None:
-    """Run the passes on the program's graph in a recording, and write a new recording."""
-    recording = read_recording(file)
-    recording.run_passes(passes)
-    recording.save(os.fsencode(out))
-    print_summaries([summarise(out, recording)])
+    """Run the passes on the graph in a recording or a DOT dump, and write a recording."""
+    graphs = [graph.optimize(passes) for graph in load_all(file)]
+    if len(graphs) != 1:
+        raise _core.InputError(f"{file} holds {len(graphs)} graphs, and optimize takes one")
+    if graphs[0].origin == "dump":
+        refuse_to_replace([out], [file] * (file.suffix != ".json"))
+    graphs[0].save(out)
+    print_summaries([summarise(out, graphs[0]._recording)])
+
+
+@main.command()
+def doctor() -> None:
+    """Test the installation, with a small live capture if there is a GPU."""
+    if not _doctor.run():
+        raise SystemExit(1)
 
 
 @main.command()

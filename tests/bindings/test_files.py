@@ -5,29 +5,16 @@ from importlib.resources import files
 
 import jsonschema
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inlane._core import InputError, Recording
-from inlane.cli import main
+from support.cli import inlane, shown
 from support.processes import TESTS
 
 SAMPLE = TESTS / "data" / "recording-v1.json"
 DEMO = files("inlane._demo") / "capture.json"
 SCHEMA = json.loads((files("inlane") / "recording.schema.json").read_text())
-
-
-def inlane(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
-
-
-def shown(path):
-    [graph] = json.loads(inlane("show", path, "--json"))["graphs"]
-    del graph["file"]
-    return graph
 
 
 def edited(change):
@@ -61,9 +48,10 @@ def test_optimize_is_repeatable_and_reversible(tmp_path):
     inlane("optimize", first, "-o", second)
     inlane("optimize", second, "-o", undone, "--passes", "none")
     assert first.read_bytes() == second.read_bytes()
-    assert json.loads(undone.read_text()) | {"findings": []} == {"findings": []} | json.loads(
-        DEMO.read_text()
-    )
+    assert [json.loads(undone.read_text())[key] for key in ("before", "after")] == [
+        json.loads(DEMO.read_text())["before"],
+        None,
+    ]
 
 
 def test_recordings_follow_the_schema(tmp_path):
@@ -97,8 +85,8 @@ def node(index, **changes):
         (SAMPLE.read_bytes()[:500], "truncated"),
         (b"\x89PNG\r\n\x1a\n\xff", "not Unicode text"),
         (b"{\n  nodes", "invalid JSON on line 2"),
-        (b'{"traceEvents": []}', "not an inlane recording"),
-        (b"[" * 100_000 + b"]" * 100_000, "not an inlane recording"),
+        (b'{"name": "package"}', "not a recording or profiler trace"),
+        (b"[" * 100_000 + b"]" * 100_000, "nests more than 512 deep"),
         (edited(lambda r: r.update(version=2)), "format version 2"),
         (edited(lambda r: r.pop("after")), "after is missing"),
         (node(0, parents=[3]), "cycle"),

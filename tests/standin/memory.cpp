@@ -85,6 +85,7 @@ CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t size) {
   });
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter)
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** results,
                                 CUdeviceptr pointer) {
   return api([&] {

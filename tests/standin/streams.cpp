@@ -194,7 +194,7 @@ void copy(CUstream_st& stream, CUdeviceptr to, CUdeviceptr from, std::size_t siz
 }
 
 void fill(CUstream_st& stream, CUdeviceptr to, unsigned value, unsigned element_size, std::size_t count) {
-  require(to != 0);
+  require(to % element_size == 0);
   submit(stream, memset_work({to, 0, value, element_size, count, 1}, current_context()));
 }
 

@@ -52,6 +52,7 @@ void pair_up(const CUgraphExec_st& executable, const CUgraph_st& fresh, const CU
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, nullptr);
   }
   std::vector<std::pair<CUgraphNode, CUgraphNode>> pending;
+  pending.reserve(fresh_sinks.size());
   for (std::size_t i = 0; i < fresh_sinks.size(); ++i) {
     pending.emplace_back(fresh_sinks[i], old_sinks[i]);
   }

@@ -10,7 +10,7 @@ from typing import Any
 from inlane import _launch
 from inlane._core import InputError
 from inlane._demo.program import LAYERS
-from inlane._files import read_recording
+from inlane._files import read_file
 from inlane._show import console, new_table
 
 _HERE = Path(__file__).parent
@@ -48,7 +48,7 @@ def _show_live(plain: dict[str, Any], preloaded: dict[str, Any]) -> bool:
 
 
 def _show_recorded(why: str) -> None:
-    recording = read_recording(_HERE / "capture.json")
+    [recording] = read_file(_HERE / "capture.json").graphs
     recording.run_passes("")
     out = console()
     out.print(f"No GPU can be used here ({why}), so nothing is replayed.")
@@ -66,14 +66,20 @@ def _show_recorded(why: str) -> None:
     out.print(table)
 
 
-def run() -> bool:
-    """Returns whether the results with and without inlane agree."""
+def measure() -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Runs the program without inlane, and with it unless that showed that there is no GPU."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("INLANE_")}
     plain = _measure(_launch.without_preload(environment))
+    return plain, None if "no_gpu" in plain else _measure(_launch.with_preload(environment))
+
+
+def run() -> bool:
+    """Returns whether the results with and without inlane agree."""
+    plain, preloaded = measure()
     same = True
-    if "no_gpu" in plain:
+    if preloaded is None:
         _show_recorded(plain["no_gpu"])
     else:
-        same = _show_live(plain, _measure(_launch.with_preload(environment)))
+        same = _show_live(plain, preloaded)
     console().print("\nTo try it on your own program: inlane run -- python server.py")
     return same

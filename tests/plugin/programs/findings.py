@@ -48,7 +48,7 @@ def dropped_call(faulty):
     out = lab.buffer()
     with lab.capturing():
         lab.launch("norm", lab.main, out)
-        lab.cu.status("cuMemsetD32Async", 0 if faulty else out, 0, 1, lab.main)
+        lab.cu.status("cuMemsetD32Async", out + 1 if faulty else out, 0, 1, lab.main)  # misaligned
     lab.replay()
     return len(lab.cu.nodes(lab.graph))
 

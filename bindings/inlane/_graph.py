@@ -1,0 +1,203 @@
+"""A graph as Python sees it: read from a file, built by hand, or taken from the driver."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from inlane import _core
+from inlane._files import read_recordings
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Node:
+    """One node. What its file cannot tell is None, 0 or empty."""
+
+    index: int  # in Graph.nodes
+    id: int  # in the program's own graph, as in findings; of a child graph's node, that of its holder
+    kind: str
+    name: str  # demangled
+    symbol: str
+    label: str
+    parents: tuple[int, ...]  # by index
+    lane: int
+    stream: int | None  # of the capture
+    grid: tuple[int, int, int] | None
+    block: tuple[int, int, int] | None
+    shared_bytes: int
+    bytes: int
+    repaired: bool  # a repair added it
+    site: str
+    start_us: float | None
+    duration_us: float | None
+    event: int | None  # its position in a trace's events
+
+    def __str__(self) -> str:
+        return f"{self.name} (node {self.id}{', ' if self.label else ''}{self.label})"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault of the program's. `message` is all of it, as the log has it."""
+
+    id: str
+    key: str
+    certain: bool
+    repaired: bool
+    suppressed: bool
+    count: int
+    nodes: tuple[int, ...]  # by id
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Graph:
+    """A graph as the driver gets it, which is after any passes. `captured` is the program's own.
+
+    Get one from `load`, `read` or `GraphBuilder`. It never changes.
+    """
+
+    def __init__(self, recording: _core.Recording, file: Path | None = None) -> None:
+        self._recording = recording
+        self.file = file
+        source = recording.source
+        self.label: str = source.label
+        self.rank: int | None = source.rank
+        self.pid: int = source.pid
+        self.number: int = source.number
+        self.device: str = source.device
+        self.origin: str = source.origin  # "capture", "dump" or "trace"
+        self.passes: list[str] = recording.passes
+        self.outcome: str = recording.outcome  # "unchanged", "rewritten" or "passed-through"
+        self.reason: str = recording.reason
+
+    @property
+    def name(self) -> str:
+        """Such as `rank 0 graph 3 "decode bs=8"`."""
+        process = f"pid {self.pid}" if self.pid else self.file.name if self.file else ""
+        parts = [
+            process if self.rank is None else f"rank {self.rank}",
+            f"{'launch' if self.origin == 'trace' else 'graph'} {self.number}" * bool(self.number),
+            f'"{self.label}"' * bool(self.label),
+        ]
+        return " ".join(filter(None, parts)) or "graph"
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """In creation order, with child graphs inlined. Those of a trace are in the order of their starts."""
+        return [Node(**fields) for fields in self._recording.result.nodes()]
+
+    @cached_property
+    def lanes(self) -> int:
+        return self._recording.result.lanes()
+
+    @property
+    def lanes_source(self) -> Literal["predicted", "traced"]:
+        return "traced" if self.origin == "trace" else "predicted"
+
+    @cached_property
+    def width(self) -> int | None:
+        """The most nodes that can run at once. A trace cannot tell."""
+        return None if self.origin == "trace" else self._recording.result.overview().width
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        def convert(finding: _core.Finding) -> Finding:
+            fields = json.loads(finding.to_json())
+            scalars = {
+                key: fields[key] for key in ("id", "key", "certain", "repaired", "suppressed", "count")
+            }
+            message = "\n".join(finding.message(self._recording.source.where()))
+            return Finding(**scalars, nodes=tuple(fields["nodes"]), message=message)
+
+        return list(map(convert, self._recording.findings))
+
+    @cached_property
+    def captured(self) -> Graph:
+        """The graph as the program made it."""
+        return self.optimize("none") if self.outcome == "rewritten" else self
+
+    def optimize(self, passes: str = "") -> Graph:
+        """Runs the passes and the checks on the program's graph. `passes` is as for `--passes`."""
+        recording = self._recording.copy()
+        recording.run_passes(passes)
+        return Graph(recording, self.file)
+
+    def check(self, *suppress: str) -> list[Finding]:
+        """The findings that are not suppressed, in the recording or by these keys, ids or patterns."""
+        pairs = zip(self.findings, self._recording.findings, strict=True)
+        return [finding for finding, raw in pairs if not (finding.suppressed or raw.matches(suppress))]
+
+    def beside(self, node: Node | int) -> list[Node]:
+        """The nodes that can run at the same time as this one, or that did in a trace."""
+        own = node if isinstance(node, Node) else self.nodes[node]
+        if self.origin == "trace":
+            start, end = _interval(own)
+            return [
+                n for n in self.nodes if n is not own and _interval(n)[0] < end and start < _interval(n)[1]
+            ]
+        ordered = _reached(own.index, [other.parents for other in self.nodes]) | _reached(
+            own.index, self._children
+        )
+        return [other for other in self.nodes if other.index not in ordered]
+
+    @cached_property
+    def _children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.nodes]
+        for node in self.nodes:
+            for parent in node.parents:
+                children[parent].append(node.index)
+        return children
+
+    def save(self, path: StrPath) -> None:
+        """Writes a recording."""
+        self._recording.save(os.fsencode(path))
+
+    def __repr__(self) -> str:
+        return (
+            f"<inlane.Graph {self.name}: {len(self.nodes)} nodes on {self.lanes} lanes ({self.lanes_source})>"
+        )
+
+    def _repr_html_(self) -> str:
+        from inlane._diff import diff
+
+        return diff(self)._repr_html_()
+
+
+def _interval(node: Node) -> tuple[float, float]:
+    return node.start_us or 0, (node.start_us or 0) + (node.duration_us or 0)
+
+
+def _reached(start: int, links: list[Any]) -> set[int]:
+    reached, pending = {start}, [start]
+    while pending:
+        fresh = set(links[pending.pop()]) - reached
+        reached |= fresh
+        pending += fresh
+    return reached
+
+
+def load_all(path: StrPath) -> list[Graph]:
+    """Every graph of a recording, a DOT dump, a profiler trace or a folder of them. Raises InputError."""
+    graphs = [
+        Graph(recording, file)
+        for file, recording in read_recordings(Path(path))
+        if recording.outcome != "no-graph"
+    ]
+    return sorted(graphs, key=lambda graph: (graph.rank or 0, graph.pid, graph.number if graph.pid else 0))
+
+
+def load(path: StrPath) -> Graph:
+    """The one graph of a recording, a DOT dump or a profiler trace. Raises InputError."""
+    graphs = load_all(path)
+    if len(graphs) != 1:
+        raise _core.InputError(f"{os.fspath(path)} holds {len(graphs)} graphs, not one; use inlane.load_all")
+    return graphs[0]

@@ -1,0 +1,139 @@
+"""The HTML report: one file that works offline. Users' text only enters it escaped, or as JSON data."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from inlane._diff import Diff, GraphDiff
+from inlane._diff_text import totals_of
+from inlane._graph import Graph
+from inlane._report.folding import depths_of, folds_of
+from inlane._text import counted
+
+_HERE = Path(__file__).parent
+_MOST_DRAWN = 24
+_MOST_ADVICE = 4
+
+
+def _openers(graph: Graph) -> list[dict[str, Any]]:
+    nodes = graph.nodes
+    return [
+        {
+            "lanes": one.lanes,
+            "node": nodes[one.node],
+            "victim": nodes[one.opener] if one.opener != one.node else None,
+            "join": nodes[one.join],
+        }
+        for one in (graph._recording.result.culprits() if graph.origin != "trace" else [])
+    ]
+
+
+def _traced_openers(graph: Graph) -> list[dict[str, Any]]:
+    """Without edges, all that shows is which kernel came first on each stream."""
+    firsts = {node.lane: node for node in reversed(graph.nodes) if node.lane}
+    rows: dict[str, dict[str, Any]] = {}
+    for _, node in sorted(firsts.items()):
+        rows.setdefault(node.symbol, {"lanes": 0, "node": node, "victim": None})["lanes"] += 1
+    return sorted(rows.values(), key=lambda row: -row["lanes"])
+
+
+def _drawing(graph: Graph, marks: dict[int, str], texts: dict[str, int]) -> dict[str, Any]:
+    def text(value: str) -> int:
+        return texts.setdefault(value, len(texts))
+
+    nodes, traced = graph.nodes, graph.origin == "trace"
+    starts: list[float] = [(node.start_us or 0) - (nodes[0].start_us or 0) for node in nodes]
+    depths = [] if traced else depths_of(nodes)
+    children = graph._children
+    # An edit keeps its layer unfolded, unless every layer has it.
+    looks = [
+        (
+            node.symbol,
+            node.kind,
+            len(node.parents),
+            len(children[node.index]),
+            marks.get(node.index, "").replace("moved", ""),
+        )
+        for node in nodes
+    ]
+
+    def shape(index: int) -> str:
+        node = nodes[index]
+        if node.grid and node.block:
+            grid, block = ("x".join(map(str, dimensions)) for dimensions in (node.grid, node.block))
+            return f"grid {grid}, block {block}, {node.shared_bytes:,} shared bytes"
+        return counted(node.bytes, "byte") if node.bytes else ""
+
+    return {
+        "traced": traced,
+        "lanes": graph.lanes,
+        "folds": [] if traced else folds_of(depths, looks),
+        "start": [round(start, 3) for start in starts] if traced else depths,
+        "length": [node.duration_us if traced else 1 for node in nodes],
+        "id": [node.id for node in nodes],
+        "lane": [node.lane for node in nodes],
+        "stream": [node.stream for node in nodes],
+        "parents": [node.parents for node in nodes],
+        "mark": [text(marks.get(node.index, "")) for node in nodes],
+        "shape": [text(shape(node.index)) for node in nodes],
+        **{key: [text(getattr(node, key)) for node in nodes] for key in ("name", "symbol", "label", "site")},
+    }
+
+
+def _section(pair: GraphDiff, sides: tuple[str, str]) -> dict[str, Any]:
+    shown = [(title, graph) for title, graph in zip(sides, (pair.a, pair.b), strict=True) if graph]
+    if pair.a is pair.b:
+        shown = [("As traced" if shown[0][1].origin == "trace" else sides[0], shown[0][1])]
+    first, last = shown[0][1], shown[-1][1]
+    worst = max(pair.graphs, key=lambda graph: graph.lanes)
+    openers = _traced_openers(worst) if worst.origin == "trace" else _openers(worst)
+    reducible = worst.origin != "trace" and worst.optimize("join-adjacent").lanes < worst.lanes
+    early = {row["node"].symbol for row in openers if row["victim"]} if reducible else set()
+    texts: dict[str, int] = {}
+    drawings = []
+    for _, graph in shown:
+        marks = {
+            node.index: one.kind
+            for one in reversed(pair.differences)
+            for node in (one.in_a if graph is pair.a else one.in_b)
+        }
+        drawings.append(_drawing(graph, marks, texts))
+    return {
+        "name": pair.name,
+        "shown": shown,
+        "first": first,
+        "last": last,
+        "pair": pair,
+        "totals": totals_of(pair),
+        "worst_title": next(title for title, graph in shown if graph is worst),
+        "openers": openers,
+        "advice": [row for row in openers if row["node"].symbol in early][:_MOST_ADVICE],
+        "activity": last._recording.result.activity() if last.origin == "trace" else None,
+        "data": {
+            "texts": list(texts),
+            "sides": drawings,
+            "partners": list(pair.partners.items()) if len(shown) > 1 else [],
+        },
+    }
+
+
+def as_html(found: Diff) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["counted"] = counted
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    ranked = sorted(found.pairs, key=lambda pair: (not pair, -max(graph.lanes for graph in pair.graphs)))
+    return environment.get_template("page.html").render(
+        diff=found,
+        ranked=ranked,
+        totals_of=totals_of,
+        sections=[_section(pair, found.sides) for pair in ranked[:_MOST_DRAWN]],
+        style=(_HERE / "report.css").read_text(),
+        script=(_HERE / "report.js").read_text(),
+    )

@@ -1,0 +1,63 @@
+#include "plugin/inspection.hpp"
+
+#include "capture/error.hpp"
+#include "passes/checks.hpp"
+#include "passes/pipeline.hpp"
+#include "plugin/graph_hooks.hpp"
+#include "plugin/graph_reader.hpp"
+#include "plugin/process.hpp"
+
+namespace inlane {
+namespace {
+
+std::vector<InlaneReplacedNode> rewrite_own_graph(Process& state, CUgraph graph, const Recording& recording,
+                                                  CUcontext context) {
+  const Plan plan(recording.before, recording.result(), context);
+  rewrite_clone(graph, plan);  // a rehearsal, since a failure halfway would leave the program's graph broken
+  std::vector<InlaneReplacedNode> replaced;
+  std::unordered_map<Handle, Handle> successors;
+  for (const auto& [node, counterpart] : rewrite_in_place(graph, plan).counterparts) {
+    successors.emplace(node, counterpart.node);
+    if (node != counterpart.node) {
+      replaced.push_back({node, counterpart.node});
+      state.rewrites.with([&old = node](Rewrites& rewrites) { rewrites.forget(old); });
+    }
+  }
+  state.captures.with([&](Captures& captures) {
+    if (const auto found = captures.finished.find(graph); found != captures.finished.end()) {
+      found->second = translated(found->second, successors);
+    }
+  });
+  return replaced;
+}
+
+}  // namespace
+
+Inspection inspect_graph(void* handle, const char* passes) {
+  auto* const graph = static_cast<CUgraph>(handle);
+  Process& state = process();
+  if (graph == nullptr ||
+      state.captures.with([&](const Captures& captures) { return captures.is_open(graph); })) {
+    throw InputError(graph == nullptr ? "the graph is null" : "the graph is still being captured");
+  }
+  const FinishedCapture capture = state.finished_capture(graph, true);
+  Inspection result;
+  Recording& recording = result.recording;
+  recording.source = {.label = capture.label,
+                      .device = driver::try_current_device_name().value_or(""),
+                      .driver_version = static_cast<std::uint32_t>(driver::version())};
+  recording.before = read_graph(graph, {&capture, state.shared_ranges(), true, true});
+  recording.findings = capture.notes ? capture.notes->findings : std::vector<Finding>();
+  run_pipeline(passes == nullptr ? std::vector<Pass>() : parse_pipeline(passes), recording);
+  if (recording.after && has_strays(capture)) {
+    pass_through(recording,
+                 "it has strays, so the preloaded library repairs and rewrites it at instantiation");
+  }
+  if (recording.after) {
+    result.replaced = rewrite_own_graph(state, graph, recording, context_of(capture.record));
+  }
+  run_checks(recording);
+  return result;
+}
+
+}  // namespace inlane
