@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -57,6 +58,20 @@ std::string full_name(const std::string& symbol) {
   return blanks.empty() ? name : name.substr(blanks.back() + 1);
 }
 
+// Leaves the operation, which PyTorch buries among lambdas and the types of its helpers.
+void shorten_pytorch_name(std::string& name) {
+  for (const char* noise : {"at::native::", "(at::TensorIteratorBase&)", "(at::TensorIterator&)"}) {
+    erase_all(name, noise);
+  }
+  if (const std::size_t end =
+          std::min({name.find("::{lambda"), name.find(", std::array<char*"), name.find('(')});
+      end != std::string::npos) {
+    name.erase(end);
+    const auto open = std::ranges::count(name, '<') - std::ranges::count(name, '>');
+    name.append(static_cast<std::size_t>(std::max<std::ptrdiff_t>(open, 0)), '>');
+  }
+}
+
 }  // namespace
 
 std::string demangled(const std::string& symbol) {
@@ -69,10 +84,8 @@ std::string demangled(const std::string& symbol) {
 
 std::string display_name(const std::string& symbol) {
   std::string name = full_name(symbol);
-  if (name.size() > kLongestName) {
-    for (const char* noise : {"at::native::", "(at::TensorIteratorBase&)", "::operator()() const"}) {
-      erase_all(name, noise);
-    }
+  if (name.starts_with("at::")) {
+    shorten_pytorch_name(name);
   }
   if (name.size() <= kLongestName) {
     return name;

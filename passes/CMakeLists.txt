@@ -13,6 +13,7 @@ add_library(inlane_passes STATIC
   lane_openers.cpp
   matching.cpp
   node_changes.cpp
+  node_views.cpp
   overview.cpp
   pipeline.cpp
   race_search.cpp

@@ -1,240 +1,195 @@
 // Layers repeat, so no node can be told by its surroundings alone. Both graphs are therefore listed in an
 // order that does not depend on how they were recorded, and the lists are aligned. Around each edit that is
-// unreliable, so there the match is grown from its neighbours instead.
+// unreliable, so there the match is undone and grown again from its rim. Of several such tries, the cheapest
+// edit wins.
 #include "passes/matching.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
-#include <numeric>
 #include <queue>
-#include <unordered_map>
+#include <ranges>
+#include <set>
 
-#include "capture/dag.hpp"
-#include "capture/kernel_name.hpp"
+#include "capture/reachability.hpp"
 #include "passes/alignment.hpp"
+#include "passes/node_views.hpp"
 
 namespace inlane {
 namespace {
 
-using Hashes = std::vector<std::uint64_t>;
 using NodePair = std::pair<NodeIndex, NodeIndex>;
+using Sides = std::array<NodeViews, 2>;
+using Groups = std::map<std::uint64_t, std::array<Order, 2>>;  // each side's nodes with one hash
 
-std::uint64_t mixed(std::uint64_t a, std::uint64_t b) {
-  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
-  constexpr unsigned kHalf = 32;
-  const std::uint64_t sum = (a * kOdd + b + 1) * kOdd;
-  return (sum ^ (sum >> kHalf)) * kOdd;
-}
+constexpr std::array<std::size_t, 2> kBothSides = {0, 1};
 
-std::uint64_t shape_hash(const Work& work) {
-  const std::uint64_t grid = std::accumulate(work.grid.begin(), work.grid.end(), work.bytes, mixed);
-  return std::accumulate(work.block.begin(), work.block.end(), grid, mixed);
-}
-
-std::uint64_t label_hash(const Work& work) { return std::hash<std::string>()(work.label); }
-
-struct Side {
-  const Graph& graph;
-  Dag dag{graph};
-  Hashes kernel = kernel_identities(graph);
-  Hashes token = kernel;
-  Order partner = Order(graph.nodes.size(), kUnmatched);
-
-  [[nodiscard]] std::span<const NodeIndex> next_to(NodeIndex node, bool up) const {
-    return up ? dag.parents(node) : dag.children(node);
-  }
-};
-
-// A facet only tells a kernel's nodes apart if it mostly stayed the same. At another batch size, shapes do
-// not.
-void add_facet(Side& a, Side& b, std::uint64_t (*facet)(const Work&)) {
-  std::map<std::pair<std::uint64_t, std::uint64_t>, std::array<std::size_t, 2>> counts;
-  for (const Side* side : {&a, &b}) {
-    for (std::size_t i = 0; i < side->kernel.size(); ++i) {
-      ++counts[{side->kernel[i], facet(side->graph.nodes[i].work)}].at(side == &a ? 0 : 1);
-    }
-  }
-  std::unordered_map<std::uint64_t, std::array<std::size_t, 3>> totals;  // in a, in b, and in both
-  for (const auto& [key, count] : counts) {
-    auto& total = totals[key.first];
-    total = {total[0] + count[0], total[1] + count[1], total[2] + std::min(count[0], count[1])};
-  }
-  for (Side* side : {&a, &b}) {
-    for (std::size_t i = 0; i < side->kernel.size(); ++i) {
-      if (const auto& total = totals[side->kernel[i]]; 2 * total[2] > std::min(total[0], total[1])) {
-        side->token[i] = mixed(side->token[i], facet(side->graph.nodes[i].work));
-      }
-    }
-  }
-}
-
-// Ever wider views of each node, so that an edit only changes how nodes near it compare.
-std::vector<Hashes> views_of(const Side& side) {
-  constexpr int kRadius = 3;
-  std::vector<Hashes> views = {side.kernel, side.token};
-  const auto sum = [](const Hashes& view, std::span<const NodeIndex> nodes) {
-    return std::accumulate(nodes.begin(), nodes.end(), std::uint64_t{0},
-                           [&](std::uint64_t total, NodeIndex node) { return total + view[node]; });
-  };
-  for (int radius = 0; radius < kRadius; ++radius) {
-    Hashes wider = views.back();
-    for (NodeIndex node = 0; node < wider.size(); ++node) {
-      wider[node] = mixed(mixed(wider[node], sum(views.back(), side.dag.parents(node))),
-                          sum(views.back(), side.dag.children(node)));
-    }
-    views.push_back(std::move(wider));
-  }
-  Hashes whole_branch = views.back();
-  for (const NodeIndex node : topological_order(side.dag)) {
-    if (const auto parents = side.dag.parents(node);
-        parents.size() == 1 && side.dag.children(parents[0]).size() == 1) {
-      whole_branch[node] = mixed(whole_branch[parents[0]], side.token[node]);
-    }
-  }
-  views.push_back(std::move(whole_branch));
-  return views;
-}
-
-// A post-order walk from the sinks.
-Order canonical_order(const Side& side) {
-  const std::vector<Hashes> views = views_of(side);
-  std::vector<std::pair<NodeIndex, bool>> pending;  // a node, and whether its parents are done
-  const auto visit = [&](std::span<const NodeIndex> nodes) {
-    std::vector<std::pair<NodeIndex, std::size_t>> ranked;
-    for (const NodeIndex node : nodes) {
-      ranked.emplace_back(node, ranked.size());
-    }
-    std::ranges::sort(ranked, [&](const auto& x, const auto& y) {
-      const auto view =
-          std::ranges::find_if(views, [&](const Hashes& one) { return one[x.first] != one[y.first]; });
-      return view == views.end() ? x.second > y.second : (*view)[x.first] > (*view)[y.first];
-    });
-    std::ranges::transform(ranked, std::back_inserter(pending),
-                           [](const auto& entry) { return std::pair(entry.first, false); });
-  };
-  Order order;
-  std::vector<bool> seen(side.dag.size());
-  for (visit(sinks_of(side.dag)); !pending.empty();) {
-    const auto [node, ready] = pending.back();
-    pending.pop_back();
-    if (ready) {
-      order.push_back(node);
-    } else if (!seen[node]) {
-      seen[node] = true;
-      pending.emplace_back(node, true);
-      visit(side.dag.parents(node));
-    }
-  }
-  return order;
-}
-
-class Matcher {
+// A match under construction.
+class Attempt {
  public:
-  Matcher(const Graph& a, const Graph& b) : a_{a}, b_{b} {
-    add_facet(a_, b_, shape_hash);
-    add_facet(a_, b_, label_hash);
-  }
+  explicit Attempt(const Sides& sides)
+      : sides_(&sides),
+        partners_{Order(sides[0].dag.size(), kUnmatched), Order(sides[1].dag.size(), kUnmatched)} {}
 
-  Matching run() {
-    if (is_traced(a_.graph) || is_traced(b_.graph)) {
-      // Without edges there is only the order in time, which varies from run to run.
-      pair_leftovers(&Side::token, false);
-      pair_leftovers(&Side::kernel, false);
-    } else {
-      match_by_place();
-    }
-    return {std::move(a_.partner), std::move(b_.partner)};
-  }
+  [[nodiscard]] const Order& partners(std::size_t side) const { return partners_.at(side); }
 
- private:
-  void match_by_place() {
-    align_in_order();
-    grow_from_all();
-    std::vector<NodePair> doubtful;
-    for (NodeIndex node = 0; node < a_.dag.size(); ++node) {
-      if (const NodeIndex other = a_.partner[node]; other != kUnmatched && !fits(node, other)) {
-        doubtful.emplace_back(node, other);
+  // Pairs the nodes that are alone with their hash, or else all that are still free, in order.
+  template <class View>
+  void pair_by(View view, bool only_unique) {
+    Groups groups;
+    for (const std::size_t side : kBothSides) {
+      for (NodeIndex node = 0; node < partners(side).size(); ++node) {
+        if (only_unique || partners(side)[node] == kUnmatched) {
+          groups[std::invoke(view, views(side))[node]].at(side).push_back(node);
+        }
       }
     }
-    for (const auto& [node, other] : doubtful) {
-      a_.partner[node] = b_.partner[other] = kUnmatched;
+    for (const auto& [hash, lists] : groups) {
+      const bool usable = !only_unique || (lists[0].size() == 1 && lists[1].size() == 1);
+      for (std::size_t i = 0; usable && i < std::min(lists[0].size(), lists[1].size()); ++i) {
+        link(lists[0][i], lists[1][i]);
+      }
     }
-    grow_from_all();
-    for (const auto& [node, other] : doubtful) {
-      link_and_grow(node, other);
-    }
-    pair_leftovers(&Side::kernel, true);
   }
 
-  void align_in_order() {
-    std::array<Order, 2> orders;
+  // Aligns the nodes that are still free.
+  void align_in(std::array<Order, 2> orders) {
     std::array<Hashes, 2> lists;
-    for (const std::size_t i : {0U, 1U}) {
-      Side& side = i == 0 ? a_ : b_;
-      for (NodeIndex node = 0; node < side.dag.size(); ++node) {
-        side.token[node] =
-            mixed(mixed(side.token[node], side.dag.parents(node).size()), side.dag.children(node).size());
-      }
-      orders.at(i) = canonical_order(side);
-      std::ranges::transform(orders.at(i), std::back_inserter(lists.at(i)),
-                             [&](NodeIndex node) { return side.token[node]; });
+    for (const std::size_t side : kBothSides) {
+      std::erase_if(orders.at(side), [&](NodeIndex node) { return partners(side)[node] != kUnmatched; });
+      std::ranges::transform(orders.at(side), std::back_inserter(lists.at(side)),
+                             [&](NodeIndex node) { return views(side).near[0][node]; });
     }
     for (const auto& [x, y] : align(lists[0], lists[1])) {
       link(orders[0][x], orders[1][y]);
     }
   }
 
-  [[nodiscard]] bool fits(NodeIndex node, NodeIndex other) const {
-    return std::ranges::all_of(std::array{true, false}, [&](bool up) {
-      Order mapped;
-      std::ranges::transform(a_.next_to(node, up), std::back_inserter(mapped),
-                             [&](NodeIndex near) { return a_.partner[near]; });
-      Order theirs(b_.next_to(other, up).begin(), b_.next_to(other, up).end());
-      std::ranges::sort(mapped);
-      std::ranges::sort(theirs);
-      return mapped == theirs;
-    });
+  void grow_from_all() {
+    votes_.clear();
+    for (NodeIndex node = 0; node < partners(0).size(); ++node) {
+      if (partners(0)[node] != kUnmatched) {
+        vote(node);
+      }
+    }
+    grow();
+  }
+
+  // Undoes the pairs within `radius` of one that does not fit, and grows the match again.
+  void redo(std::size_t radius) {
+    std::vector<NodePair> undone;
+    const auto undo = [&](NodeIndex node) {
+      if (node != kUnmatched && partners(0)[node] != kUnmatched) {
+        undone.emplace_back(node, std::exchange(partners_[0][node], kUnmatched));
+        partners_[1][undone.back().second] = kUnmatched;
+      }
+    };
+    std::ranges::for_each(misfits(), undo);
+    for (std::size_t done = 0; radius-- > 0;) {
+      for (const std::size_t end = undone.size(); done < end; ++done) {
+        for (const bool up : {true, false}) {
+          std::ranges::for_each(views(0).next_to(undone[done].first, up), undo);
+        }
+      }
+    }
+    grow_from_all();
+    // What no growth reached goes back, the surest first.
+    for (const auto& [node, other] : std::views::reverse(undone)) {
+      if (link(node, other)) {
+        vote(node);
+        grow();
+      }
+    }
+  }
+
+  // A free node takes over another's partner.
+  void hand_over(std::size_t side, NodeIndex from, NodeIndex to) {
+    std::swap(partners_.at(side)[from], partners_.at(side)[to]);
+    partners_.at(1 - side)[partners(side)[to]] = to;
+  }
+
+ private:
+  [[nodiscard]] const NodeViews& views(std::size_t side) const { return sides_->at(side); }
+
+  [[nodiscard]] Order misfits() const {
+    Order found;
+    Order mapped;
+    Order theirs;
+    for (NodeIndex node = 0; node < partners(0).size(); ++node) {
+      const auto differs = [&](bool up) {
+        mapped.clear();
+        std::ranges::transform(views(0).next_to(node, up), std::back_inserter(mapped),
+                               [&](NodeIndex near) { return partners(0)[near]; });
+        const std::span<const NodeIndex> other = views(1).next_to(partners(0)[node], up);
+        theirs.assign(other.begin(), other.end());
+        std::ranges::sort(mapped);
+        std::ranges::sort(theirs);
+        return mapped != theirs;
+      };
+      if (partners(0)[node] != kUnmatched && (differs(true) || differs(false))) {
+        found.push_back(node);
+      }
+    }
+    return found;
   }
 
   bool link(NodeIndex node, NodeIndex other) {
-    const bool free = a_.partner[node] == kUnmatched && b_.partner[other] == kUnmatched;
+    const bool free = partners(0)[node] == kUnmatched && partners(1)[other] == kUnmatched;
     if (free) {
-      a_.partner[node] = other;
-      b_.partner[other] = node;
+      partners_[0][node] = other;
+      partners_[1][other] = node;
     }
     return free;
   }
 
-  // A matched pair votes for pairs among its neighbours.
-  void vote(NodeIndex node) {
-    constexpr std::size_t kMostRivals = 16;  // in a wide fan of one kernel, the rest are no better
-    for (const bool up : {true, false}) {
-      std::map<std::uint64_t, std::array<Order, 2>> by_kernel;
-      for (const Side* side : {&a_, &b_}) {
-        for (const NodeIndex near : side->next_to(side == &a_ ? node : a_.partner[node], up)) {
-          if (side->partner[near] == kUnmatched) {
-            by_kernel[side->kernel[near]].at(side == &a_ ? 0 : 1).push_back(near);
-          }
+  // The free neighbours of a matched pair, by kernel. With `beyond`, those of one side lie a step further.
+  [[nodiscard]] Groups free_near(NodeIndex node, bool up, std::optional<std::size_t> beyond) const {
+    Groups groups;
+    for (const std::size_t side : kBothSides) {
+      const auto add = [&](NodeIndex near) {
+        if (partners(side)[near] == kUnmatched) {
+          groups[views(side).kernel[near]].at(side).push_back(near);
+        }
+      };
+      for (const NodeIndex near : views(side).next_to(side == 0 ? node : partners(0)[node], up)) {
+        if (side != beyond) {
+          add(near);
+        } else if (partners(side)[near] == kUnmatched) {
+          std::ranges::for_each(views(side).next_to(near, up), add);
         }
       }
-      for (const auto& [kernel, lists] : by_kernel) {
-        for (std::size_t i = 0; i < lists[0].size(); ++i) {
-          for (std::size_t j = i - std::min(i, kMostRivals); j < std::min(lists[1].size(), i + kMostRivals);
-               ++j) {
-            nominate(lists[0][i], lists[1][j]);
+    }
+    return groups;
+  }
+
+  // A matched pair votes for pairs among its neighbours, and more weakly across one added or removed node.
+  void vote(NodeIndex node) {
+    constexpr std::size_t kMostRivals = 16;  // in a wide fan of one kernel, the rest are no better
+    constexpr std::array<std::optional<std::size_t>, 3> kReaches = {std::nullopt, 0, 1};
+    for (const bool up : {true, false}) {
+      for (const std::optional<std::size_t> beyond : kReaches) {
+        for (const auto& [kernel, lists] : free_near(node, up, beyond)) {
+          for (std::size_t i = 0; i < lists[0].size(); ++i) {
+            for (std::size_t j = i - std::min(i, kMostRivals); j < std::min(lists[1].size(), i + kMostRivals);
+                 ++j) {
+              nominate(lists[0][i], lists[1][j], beyond ? 0 : 2);
+            }
           }
         }
       }
     }
   }
 
-  void nominate(NodeIndex node, NodeIndex other) {
-    const Work& x = a_.graph.nodes[node].work;
-    const Work& y = b_.graph.nodes[other].work;
+  void nominate(NodeIndex node, NodeIndex other, unsigned weight) {
+    const Work& x = views(0).graph.nodes[node].work;
+    const Work& y = views(1).graph.nodes[other].work;
     const auto point = [](bool holds) { return holds ? 1U : 0U; };
-    const unsigned likeness = point(shape_hash(x) == shape_hash(y)) + point(x.label == y.label) +
-                              point(a_.token[node] == b_.token[other]);
-    candidates_.emplace(2 * ++votes_[{node, other}] + likeness, NodePair(node, other));
+    unsigned score =
+        (votes_[{node, other}] += weight) + point(shape_hash(x) == shape_hash(y)) + point(x.label == y.label);
+    for (std::size_t radius = 0; radius < views(0).near.size(); ++radius) {
+      score += point(views(0).near[radius][node] == views(1).near[radius][other]);
+    }
+    candidates_.emplace(score, NodePair(node, other));
   }
 
   void grow() {
@@ -247,65 +202,170 @@ class Matcher {
     }
   }
 
-  void grow_from_all() {
-    votes_.clear();
-    for (NodeIndex node = 0; node < a_.dag.size(); ++node) {
-      if (a_.partner[node] != kUnmatched) {
-        vote(node);
-      }
-    }
-    grow();
-  }
-
-  void link_and_grow(NodeIndex node, NodeIndex other) {
-    if (link(node, other)) {
-      vote(node);
-      grow();
-    }
-  }
-
-  void pair_leftovers(Hashes Side::* key, bool only_unique) {
-    std::map<std::uint64_t, std::array<Order, 2>> groups;
-    for (const Side* side : {&a_, &b_}) {
-      for (NodeIndex node = 0; node < side->dag.size(); ++node) {
-        if (only_unique || side->partner[node] == kUnmatched) {
-          groups[(side->*key)[node]].at(side == &a_ ? 0 : 1).push_back(node);
-        }
-      }
-    }
-    for (const auto& [hash, lists] : groups) {
-      const bool usable = !only_unique || (lists[0].size() == 1 && lists[1].size() == 1);
-      for (std::size_t i = 0; usable && i < std::min(lists[0].size(), lists[1].size()); ++i) {
-        link_and_grow(lists[0][i], lists[1][i]);
-      }
-    }
-  }
-
-  Side a_;
-  Side b_;
+  const Sides* sides_;
+  std::array<Order, 2> partners_;
   std::map<NodePair, unsigned> votes_;
   std::priority_queue<std::pair<unsigned, NodePair>> candidates_;
 };
 
+class MatchSearch {
+ public:
+  explicit MatchSearch(const Sides& sides)
+      : sides_(sides), orders_{Reachability(sides[0].dag), Reachability(sides[1].dag)} {}
+
+  Attempt run() {
+    std::optional<Scored> best;
+    const auto try_with = [&](auto order_of) {
+      for (const bool anchored : {true, false}) {
+        if (!best || best->cost > Cost()) {
+          Scored found = refined(started({order_of(sides_[0]), order_of(sides_[1])}, anchored));
+          best = best && best->cost <= found.cost ? std::move(best) : std::move(found);
+        }
+      }
+    };
+    try_with(order_by_branch);
+    try_with([](const NodeViews& views) { return order_by_depth(views, true); });
+    try_with([](const NodeViews& views) { return order_by_depth(views, false); });
+    return best ? std::move(best->attempt) : Attempt(sides_);
+  }
+
+ private:
+  using Cost =
+      std::pair<std::size_t, std::size_t>;  // what a diff would list, and then edges that differ at all
+  struct Scored {
+    Attempt attempt;
+    Cost cost;
+  };
+
+  // Where all before or after a node is the same, it is certain, unless whole layers came or went.
+  [[nodiscard]] Attempt started(std::array<Order, 2> orders, bool anchored) const {
+    Attempt attempt(sides_);
+    for (const std::size_t way : anchored ? std::vector<std::size_t>{1, 0} : std::vector<std::size_t>()) {
+      attempt.pair_by([&](const NodeViews& views) -> const Hashes& { return views.whole.at(way); }, true);
+    }
+    attempt.align_in(std::move(orders));
+    attempt.grow_from_all();
+    attempt.pair_by(&NodeViews::kernel, true);
+    attempt.grow_from_all();
+    return attempt;
+  }
+
+  [[nodiscard]] Scored refined(Attempt attempt) const {
+    constexpr std::array<std::size_t, 8> kRadii = {0, 1, 2, 4, 8, 16, 0, 2};
+    const Cost cost = cost_of(attempt);
+    Scored best{std::move(attempt), cost};
+    for (const std::size_t radius : best.cost == Cost() ? std::span<const std::size_t>() : kRadii) {
+      Attempt next = best.attempt;
+      next.redo(radius);
+      if (const Cost next_cost = cost_of(next); next_cost < best.cost) {
+        best = {std::move(next), next_cost};
+      }
+    }
+    for (const std::size_t side : kBothSides) {
+      for (NodeIndex node = 0; node < sides_.at(side).dag.size(); ++node) {
+        slide(best.attempt, side, node, true);
+        slide(best.attempt, side, node, false);
+      }
+    }
+    best.cost = cost_of(best.attempt);
+    return best;
+  }
+
+  // Where one kernel runs several times in a row, any of those may be the one that came or went.
+  void slide(Attempt& attempt, std::size_t side, NodeIndex free, bool up) const {
+    constexpr std::size_t kFarthest = 16;
+    const NodeViews& own = sides_.at(side);
+    const Order& partner = attempt.partners(side);
+    Order path = {free};
+    std::ptrdiff_t gain = 0;
+    std::pair<std::ptrdiff_t, std::size_t> best = {0, 1};  // a gain, and the path's length there
+    while (partner[path.back()] == kUnmatched && path.size() <= kFarthest) {
+      const std::span<const NodeIndex> near = own.next_to(path.back(), up);
+      const auto next = std::ranges::find_if(near, [&](NodeIndex one) {
+        return own.kernel[one] == own.kernel[free] && partner[one] != kUnmatched;
+      });
+      if (next == near.end()) {
+        break;
+      }
+      const std::array<Order, 2> changing = {Order{path.back(), *next}, Order{partner[*next]}};
+      const auto cost = [&] {
+        return cost_around(attempt, side, changing[0]) + cost_around(attempt, 1 - side, changing[1]);
+      };
+      gain += cost();
+      attempt.hand_over(side, *next, path.back());
+      gain -= cost();
+      path.push_back(*next);
+      best = gain > best.first ? std::pair(gain, path.size()) : best;
+    }
+    for (; path.size() > best.second; path.pop_back()) {
+      attempt.hand_over(side, path[path.size() - 2], path.back());
+    }
+  }
+
+  // Of the nodes whose cost depends on these.
+  [[nodiscard]] std::ptrdiff_t cost_around(const Attempt& attempt, std::size_t side,
+                                           const Order& nodes) const {
+    std::set<NodeIndex> near(nodes.begin(), nodes.end());
+    for (int step = 0; step < 2; ++step) {
+      for (const NodeIndex node : std::set(near)) {
+        std::ranges::copy(sides_.at(side).dag.children(node), std::inserter(near, near.end()));
+      }
+    }
+    Cost cost;
+    std::ranges::for_each(near, [&](NodeIndex node) { add_cost(side, node, attempt.partners(side), cost); });
+    return static_cast<std::ptrdiff_t>(cost.first);
+  }
+
+  [[nodiscard]] Cost cost_of(const Attempt& attempt) const {
+    Cost cost;
+    for (const std::size_t side : kBothSides) {
+      for (NodeIndex node = 0; node < attempt.partners(side).size(); ++node) {
+        add_cost(side, node, attempt.partners(side), cost);
+      }
+    }
+    return cost;
+  }
+
+  void add_cost(std::size_t side, NodeIndex node, const Order& partner, Cost& cost) const {
+    constexpr std::size_t kPerEdit = 3;  // a change, which both sides count, costs two
+    const NodeViews& own = sides_.at(side);
+    const NodeViews& other = sides_.at(1 - side);
+    if (partner[node] == kUnmatched) {
+      cost.first += kPerEdit;
+      return;
+    }
+    cost.first += own.work[node] == other.work[partner[node]] ? 0U : 1U;
+    const auto add_edge = [&](NodeIndex parent) {
+      if (partner[parent] != kUnmatched && !orders_.at(1 - side).reaches(partner[parent], partner[node])) {
+        cost.first += kPerEdit;
+      }
+    };
+    for (const NodeIndex parent : own.dag.parents(node)) {
+      add_edge(parent);
+      if (partner[parent] == kUnmatched) {
+        std::ranges::for_each(own.dag.parents(parent), add_edge);
+      }
+    }
+    cost.second += own.near[0][node] == other.near[0][partner[node]] ? 0U : 1U;
+  }
+
+  const Sides& sides_;
+  std::array<Reachability, 2> orders_;
+};
+
 }  // namespace
 
-Hashes kernel_identities(const Graph& graph) {
-  std::unordered_map<std::string_view, std::uint64_t> known;
-  Hashes identities;
-  identities.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) {
-    const auto [entry, is_new] = known.try_emplace(node.work.name);
-    if (is_new) {
-      // Demangling drops the hash that a build gives an unnamed namespace. Demanglers differ in their blanks.
-      std::string name = demangled(node.work.name);
-      std::erase(name, ' ');
-      entry->second = std::hash<std::string>()(name);
-    }
-    identities.push_back(mixed(entry->second, static_cast<std::uint64_t>(node.work.kind)));
+Matching match_nodes(const Graph& a, const Graph& b) {
+  const Sides sides = views_of(a, b);
+  Attempt attempt(sides);
+  if (is_traced(a) || is_traced(b)) {
+    // Without edges there is only the order in time, which varies from run to run.
+    attempt.pair_by(&NodeViews::work, false);
+    attempt.pair_by(&NodeViews::kernel, false);
+  } else {
+    attempt = MatchSearch(sides).run();
   }
-  return identities;
+  return {attempt.partners(0), attempt.partners(1)};
 }
-
-Matching match_nodes(const Graph& a, const Graph& b) { return Matcher(a, b).run(); }
 
 }  // namespace inlane

@@ -18,7 +18,4 @@ struct Matching {
 // The graphs must have no child graphs; see inlined().
 Matching match_nodes(const Graph& a, const Graph& b);
 
-// Equal for the same kernel in any build, whether a trace or the driver names it.
-std::vector<std::uint64_t> kernel_identities(const Graph& graph);
-
 }  // namespace inlane

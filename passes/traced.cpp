@@ -6,7 +6,7 @@
 
 #include "capture/dag.hpp"
 #include "passes/lane_model.hpp"
-#include "passes/matching.hpp"
+#include "passes/node_views.hpp"
 
 namespace inlane {
 namespace {

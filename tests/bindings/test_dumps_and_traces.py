@@ -55,7 +55,7 @@ def test_optimize_takes_a_dump_to_its_width(dump, tmp_path):
 @pytest.mark.parametrize("form", ["plain", "verbose"])
 def test_every_kind_of_node(form):
     nodes = load(DUMPS / f"kinds.{form}.dot").nodes
-        names = "norm attention memset memcpy memcpy host event-record event-wait combine empty inner inner"
+    names = "norm attention memset memcpy memcpy host event-record event-wait combine empty inner inner"
     assert " ".join(node.name for node in nodes) == names
     assert [node.bytes for node in nodes[2:5]] == [64, 64, 32]
     assert [node.kind for node in load(DUMPS / f"rare.{form}.dot").nodes] == [

@@ -72,7 +72,7 @@ def test_it_opens_on_the_verdict_and_the_source_change(page, tmp_path):
         "2",
         "nodes",
         "121",
-        "findings",
+        "finding",
         "1",
         "not",
         "repaired",

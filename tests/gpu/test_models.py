@@ -1,5 +1,6 @@
 """Findings and repairs in PyTorch programs, on the real driver."""
 
+import json
 from collections import Counter
 from functools import partial
 from importlib.util import find_spec
@@ -7,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from support.cases import python_functions, run_case
-from support.processes import TESTS, needs_gpu
+from support.processes import INLANE, TESTS, needs_gpu, run
 
 pytestmark = [needs_gpu, pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")]
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
@@ -76,3 +77,22 @@ def test_a_synchronisation_is_traced_to_its_line_of_python():
         finding for finding in case("item_during_capture").findings if finding["id"] == "illegal-call"
     ]
     assert "needs_a_number" in python_functions(finding, "called")
+
+
+def test_one_call_optimises_a_graph_with_no_preload(tmp_path):
+    assert case("optimized_in_place", preload=False, file=str(tmp_path / "trace.json")).value == [13, 2, True]
+
+
+def test_module_names_reach_the_trace(tmp_path):
+    trace, recorded, out = (tmp_path / f"{name}.json" for name in ("trace", "recorded", "out"))
+    outcome = case("labelled_trace", file=str(trace))
+    assert (outcome.value, outcome.recordings[0]["source"]["label"]) == (2, "mixed tokens=8")
+    recorded.write_text(json.dumps(outcome.recordings[0]))
+    run([*INLANE, "annotate", trace, recorded, "-o", out])
+    labelled = [
+        e["args"] for e in json.loads(out.read_text())["traceEvents"] if "inlane label" in e.get("args", {})
+    ]
+    assert sorted(one["inlane label"] for one in labelled) == sorted(
+        f"{i}.{j}" for i in range(12) for j in (0, 1)
+    )
+    assert len({(one["inlane label"][-1], one["stream"]) for one in labelled}) == 2

@@ -37,7 +37,7 @@ int driver_version() { return setting("STANDIN_VERSION", 13000); }
 void* own_symbol(const std::string& name) {
   // The real driver does not look itself up, so a preloaded dlsym must not see this.
   static const auto kDlsym =
-      reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+      reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
   static void* const kSelf = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   return kDlsym(kSelf, name.c_str());
 }

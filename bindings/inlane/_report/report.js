@@ -186,7 +186,7 @@ class Side {
         pen.rect(box.x, box.y, box.width - 2, box.height);
         pen.clip();
         pen.fillStyle = this.beside.has(node) ? "#000" : "#fff";
-        pen.fillText(this.text("name", node).replace(/^(\w+::)+/, ""), box.x + 3, box.y + box.height / 2 + 1);
+        pen.fillText(this.text("name", node).replace(/^(\w*elementwise_kernel<(\d+, )*)?(\w+::)*/, ""), box.x + 3, box.y + box.height / 2 + 1);
         pen.restore();
       }
     }

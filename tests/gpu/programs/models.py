@@ -1,9 +1,12 @@
 """PyTorch programs: correct ones, on which inlane must stay silent, and faulty ones."""
 
+from types import SimpleNamespace
+
 import torch
 from torch import nn
 
 import inlane
+import inlane.servers
 from support.lab import main
 
 torch.manual_seed(0)
@@ -233,6 +236,60 @@ def item_during_capture():
         captured(needs_a_number)
     except RuntimeError:
         return True
+
+
+def early_layers():
+    side, layers = (
+        torch.cuda.Stream(),
+        nn.ModuleList(nn.ModuleList([nn.Tanh(), nn.Tanh()]) for _ in range(12)),
+    )
+    x = torch.randn(1 << 16, device="cuda")
+
+    def step():
+        y = x * 2
+        for statistics, attention in layers:
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                a = statistics(y)
+            b = attention(y)
+            torch.cuda.current_stream().wait_stream(side)
+            y = a + b
+        return y
+
+    return layers, step
+
+
+def traced(graph, file):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        graph.replay()
+        torch.cuda.synchronize()
+    profile.export_chrome_trace(file)
+    return inlane.load(file).lanes
+
+
+def optimized_in_place(file):
+    _, step = early_layers()
+    graph, output = captured(step, keep_graph=True)
+    before = traced(graph, file)
+    inlane.optimize(graph)
+    inlane.assert_graph(graph, max_lanes=2)
+    output.zero_()
+    return before, traced(graph, file), torch.equal(output, step())
+
+
+def labelled_trace(file):
+    """Both branches run the same kernel. It is captured as vLLM does it."""
+    inlane.servers.vllm_plugin()
+    layers, step = early_layers()
+    names = {
+        "__name__": "vllm.runner",
+        "captured": captured,
+        "step": step,
+        "batch": SimpleNamespace(num_tokens=8),
+    }
+    with inlane.label_modules(layers):
+        graph, _ = eval("(lambda desc: captured(step))(batch)", names)
+    return traced(graph, file)
 
 
 main(globals())
