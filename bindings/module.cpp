@@ -71,8 +71,13 @@ void register_analyses(py::module_& module) {
   py::class_<Culprit>(module, "Culprit")
       .def_readonly("node", &Culprit::node)
       .def_readonly("opener", &Culprit::opener)
-      .def_readonly("join", &Culprit::join)
+
       .def_readonly("lanes", &Culprit::lanes);
+  py::class_<EarlyBranch>(module, "EarlyBranch")
+      .def_readonly("head", &EarlyBranch::head)
+      .def_readonly("last_before_join", &EarlyBranch::last_before_join)
+      .def_readonly("join", &EarlyBranch::join)
+      .def_readonly("count", &EarlyBranch::count);
   py::class_<Difference>(module, "Difference")
       .def_property_readonly("kind", [](const Difference& one) { return static_cast<int>(one.kind); })
       .def_readonly("subject", &Difference::subject)
@@ -129,6 +134,7 @@ PYBIND11_MODULE(_core, module) {
       .def("nodes", nodes_of)
       .def("activity", activity_in)
 
+      .def("early_branches", [](const Graph& graph) { return early_branches(inlined(graph)); })
       .def("culprits", [](const Graph& graph) {
         const Graph flat = inlined(graph);
         return culprits_in(flat, lanes_of(flat));

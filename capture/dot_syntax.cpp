@@ -55,7 +55,7 @@ class DotParser {
     while (true) {
       take(rest_.find_first_not_of(" \t\r\n"));
       if (rest_.starts_with("//") || rest_.starts_with('#')) {
-        take(rest_.find('\n'));
+        take(rest_.find_first_of("\r\n"));
       } else if (rest_.starts_with("/*")) {
         take(rest_.find("*/"));
         take(2);

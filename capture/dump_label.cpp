@@ -17,7 +17,7 @@ Cells cells_of(std::string_view label) {
   for (std::size_t i = 0; i < label.size(); ++i) {
     const bool escaped = label[i] == '\\' && i + 1 < label.size();
     const char letter = escaped ? label[++i] : label[i];
-    if (std::string_view(escaped ? "nlr" : "{|}\n").find(letter) != std::string_view::npos) {
+    if (std::string_view(escaped ? "nlr" : "{|}\n\r").find(letter) != std::string_view::npos) {
       cells.emplace_back();
     } else if (!escaped || (letter != '\n' && letter != '\r')) {  // which only continue a long line
       cells.back() += letter;

@@ -24,6 +24,16 @@ class TextBuffer : public std::streambuf {
   [[nodiscard]] std::size_t position() const { return static_cast<std::size_t>(gptr() - eback()); }
 };
 
+// Tools that merge traces may write 7 as 7.0.
+template <class Number>
+std::optional<Number> whole_number(const nlohmann::json& value) {
+  constexpr double kLargestExact = 0x1p53;
+  const bool is_whole =
+      value.is_number_integer() || (value.is_number() && std::abs(value.get<double>()) < kLargestExact &&
+                                    std::trunc(value.get<double>()) == value.get<double>());
+  return is_whole ? std::optional(static_cast<Number>(value.get<std::int64_t>())) : std::nullopt;
+}
+
 // Profilers differ in what they leave out, and some write numbers as text.
 template <class Number>
 std::optional<Number> number_at(const nlohmann::json& object, const char* key) {
@@ -34,9 +44,11 @@ std::optional<Number> number_at(const nlohmann::json& object, const char* key) {
   const nlohmann::json value =
       found->is_string() ? nlohmann::json::parse(found->get_ref<const std::string&>(), nullptr, false)
                          : *found;
-  return (std::is_floating_point_v<Number> ? value.is_number() : value.is_number_integer())
-             ? std::optional(value.get<Number>())
-             : std::nullopt;
+  if constexpr (std::is_floating_point_v<Number>) {
+    return value.is_number() ? std::optional(value.get<Number>()) : std::nullopt;
+  } else {
+    return whole_number<Number>(value);
+  }
 }
 
 std::string text_at(const nlohmann::json& object, const char* key) {
@@ -46,10 +58,13 @@ std::string text_at(const nlohmann::json& object, const char* key) {
 
 std::array<std::uint32_t, 3> dimensions_at(const nlohmann::json& object, const char* key) {
   const auto found = object.find(key);
-  const bool fits =
-      found != object.end() && found->is_array() && found->size() == 3 &&
-      std::ranges::all_of(*found, [](const nlohmann::json& item) { return item.is_number_unsigned(); });
-  return fits ? found->get<std::array<std::uint32_t, 3>>() : std::array<std::uint32_t, 3>{};
+  std::array<std::uint32_t, 3> dimensions{};
+  if (found != object.end() && found->is_array() && found->size() == dimensions.size()) {
+    std::ranges::transform(*found, dimensions.begin(), [](const nlohmann::json& item) {
+      return whole_number<std::uint32_t>(item).value_or(0);
+    });
+  }
+  return dimensions;
 }
 
 std::optional<NodeKind> kind_of_event(const std::string& category) {

@@ -35,7 +35,7 @@ std::vector<Finding> check_lanes(const Recording& recording) {
   finding.repaired = !explodes(after, most);
   finding.lines = {"As captured it replays on " + std::to_string(lanes.count) +
                    " lanes (predicted), though at most " + std::to_string(most) + " nodes can run at once."};
-  for (const auto& [node, opener, join, count] : culprits) {
+  for (const auto& [node, opener, count] : culprits) {
     const Work& work = graph.nodes[node].work;
     finding.nodes.push_back(node);
     finding.lines.push_back(

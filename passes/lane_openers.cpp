@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <map>
 
+#include "passes/demand_order.hpp"
+
 namespace inlane {
 namespace {
 
-NodeIndex culprit_for(NodeIndex opener, const Dag& dag, const Lanes& lanes) {
+// A join that takes over a side stream's lane is not to blame.
+NodeIndex culprit_for(NodeIndex opener, const Graph& graph, const Dag& dag, const Lanes& lanes) {
   for (const NodeIndex parent : dag.parents(opener)) {
     for (const NodeIndex sibling : dag.children(parent)) {
-      if (sibling < opener && lanes.of[sibling] == lanes.of[parent]) {
+      if (sibling < opener && lanes.of[sibling] == lanes.of[parent] &&
+          graph.nodes[sibling].work.stream >= graph.nodes[opener].work.stream) {
         return sibling;
       }
     }
@@ -17,12 +21,31 @@ NodeIndex culprit_for(NodeIndex opener, const Dag& dag, const Lanes& lanes) {
   return opener;
 }
 
-NodeIndex join_after(NodeIndex node, const Dag& dag) {
-  while (!dag.children(node).empty()) {
-    node = dag.children(node).front();
-    if (dag.parents(node).size() > 1) {
+Chains likeliest_chains(const Graph& graph, const Dag& dag) {
+  if (std::optional<Chains> captured = captured_chains(graph)) {
+    return *std::move(captured);
+  }
+  const FlatGraph flat = flatten(graph);
+  return std::ranges::min(
+      {first_parent_chains(dag), latest_parent_chains(dag)}, {},
+      [&](const Chains& chains) { return predict_lanes(flat, demand_order(dag, chains)).count; });
+}
+
+std::optional<NodeIndex> parent_on_chain(NodeIndex node, const Dag& dag, const Chains& chains) {
+  const auto found = std::ranges::find(dag.parents(node), chains.of[node],
+                                       [&](NodeIndex parent) { return chains.of[parent]; });
+  return found == dag.parents(node).end() ? std::nullopt : std::optional(*found);
+}
+
+// Chains are numbered outwards from the main one, so a fork comes from a lower one.
+NodeIndex head_of_branch(NodeIndex node, const Dag& dag, const Chains& chains) {
+  while (std::ranges::none_of(dag.parents(node),
+                              [&](NodeIndex parent) { return chains.of[parent] < chains.of[node]; })) {
+    const std::optional<NodeIndex> earlier = parent_on_chain(node, dag, chains);
+    if (!earlier) {
       break;
     }
+    node = *earlier;
   }
   return node;
 }
@@ -36,7 +59,7 @@ std::vector<Culprit> culprits_in(const Graph& graph, const Lanes& lanes) {
   for (NodeIndex node = 0; node < dag.size(); ++node) {
     if (lanes.of[node] >= opened) {
       opened = lanes.of[node] + 1;
-      const NodeIndex culprit = culprit_for(node, dag, lanes);
+      const NodeIndex culprit = culprit_for(node, graph, dag, lanes);
       const Work& work = graph.nodes[culprit].work;
       ++by_kernel.try_emplace({work.kind, work.name}, Culprit{culprit, node}).first->second.lanes;
     }
@@ -45,10 +68,26 @@ std::vector<Culprit> culprits_in(const Graph& graph, const Lanes& lanes) {
   std::ranges::transform(by_kernel, std::back_inserter(culprits),
                          [](const auto& entry) { return entry.second; });
   std::ranges::stable_sort(culprits, std::greater(), &Culprit::lanes);
-  for (Culprit& culprit : culprits) {
-    culprit.join = join_after(culprit.node, dag);
-  }
   return culprits;
+}
+
+std::vector<EarlyBranch> early_branches(const Graph& graph) {
+  const Dag dag(graph);
+  const Chains chains = likeliest_chains(graph, dag);
+  std::vector<EarlyBranch> branches;
+  std::map<std::pair<std::string_view, std::string_view>, std::size_t> known;
+  for (NodeIndex join = 0; join < dag.size(); ++join) {
+    const std::optional<NodeIndex> own = parent_on_chain(join, dag, chains);
+    for (const NodeIndex end : dag.parents(join)) {
+      if (own && chains.of[end] > chains.of[join] && end < *own) {
+        const NodeIndex head = head_of_branch(end, dag, chains);
+        const auto [entry, is_new] =
+            known.try_emplace({graph.nodes[head].work.name, graph.nodes[join].work.name}, branches.size());
+        ++(is_new ? branches.emplace_back(EarlyBranch{head, *own, join}) : branches[entry->second]).count;
+      }
+    }
+  }
+  return branches;
 }
 
 }  // namespace inlane

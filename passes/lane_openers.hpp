@@ -1,4 +1,4 @@
-// Which kernels cost a graph its lanes.
+// Which kernels cost a graph its lanes, and what to change in its source.
 #pragma once
 
 #include "passes/lane_model.hpp"
@@ -9,11 +9,21 @@ namespace inlane {
 struct Culprit {
   NodeIndex node = 0;
   NodeIndex opener = 0;  // the node whose lane it took, or else itself
-  NodeIndex join = 0;    // the first that waits for its branch and another, or else the end of its branch
   std::size_t lanes = 0;
 };
 
 // The costliest first. A node opens a lane because a sibling that was recorded earlier took their parent's.
 std::vector<Culprit> culprits_in(const Graph& graph, const Lanes& lanes);
+
+// Side work that is recorded before work that its join also waits for, by the first of its repeats.
+struct EarlyBranch {
+  NodeIndex head = 0;
+  NodeIndex last_before_join = 0;  // on the stream that it joins
+  NodeIndex join = 0;
+  std::size_t count = 0;
+};
+
+// Launching each right before its join gives the order that join-adjacent aims at.
+std::vector<EarlyBranch> early_branches(const Graph& graph);
 
 }  // namespace inlane

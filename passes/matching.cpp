@@ -33,6 +33,9 @@ class Attempt {
 
   [[nodiscard]] const Order& partners(std::size_t side) const { return partners_.at(side); }
 
+  // How many candidates it has weighed since this was last asked.
+  std::size_t take_effort() { return std::exchange(effort_, 0); }
+
   // Pairs the nodes that are alone with their hash, or else all that are still free, in order.
   template <class View>
   void pair_by(View view, bool only_unique) {
@@ -189,6 +192,7 @@ class Attempt {
     for (std::size_t radius = 0; radius < views(0).near.size(); ++radius) {
       score += point(views(0).near[radius][node] == views(1).near[radius][other]);
     }
+    ++effort_;
     candidates_.emplace(score, NodePair(node, other));
   }
 
@@ -204,6 +208,7 @@ class Attempt {
 
   const Sides* sides_;
   std::array<Order, 2> partners_;
+  std::size_t effort_ = 0;
   std::map<NodePair, unsigned> votes_;
   std::priority_queue<std::pair<unsigned, NodePair>> candidates_;
 };
@@ -217,7 +222,7 @@ class MatchSearch {
     std::optional<Scored> best;
     const auto try_with = [&](auto order_of) {
       for (const bool anchored : {true, false}) {
-        if (!best || best->cost > Cost()) {
+        if (!best || (best->cost > Cost() && has_time())) {
           Scored found = refined(started({order_of(sides_[0]), order_of(sides_[1])}, anchored));
           best = best && best->cost <= found.cost ? std::move(best) : std::move(found);
         }
@@ -237,6 +242,14 @@ class MatchSearch {
     Cost cost;
   };
 
+  // Graphs that have little in common, or a huge fan, would take many seconds for no better answer. It counts
+  // work, not time, so that the result is the same everywhere.
+  [[nodiscard]] bool has_time() const {
+    constexpr std::size_t kAtLeast = 200'000;
+    constexpr std::size_t kPerNode = 10;
+    return effort_ < kAtLeast + kPerNode * sides_[0].dag.size();
+  }
+
   // Where all before or after a node is the same, it is certain, unless whole layers came or went.
   [[nodiscard]] Attempt started(std::array<Order, 2> orders, bool anchored) const {
     Attempt attempt(sides_);
@@ -250,13 +263,19 @@ class MatchSearch {
     return attempt;
   }
 
-  [[nodiscard]] Scored refined(Attempt attempt) const {
+  Scored refined(Attempt attempt) {
     constexpr std::array<std::size_t, 8> kRadii = {0, 1, 2, 4, 8, 16, 0, 2};
     const Cost cost = cost_of(attempt);
+    constexpr std::size_t kPerCost = 4;  // for the alignment
+    effort_ += attempt.take_effort() + kPerCost * cost.first;
     Scored best{std::move(attempt), cost};
     for (const std::size_t radius : best.cost == Cost() ? std::span<const std::size_t>() : kRadii) {
+      if (!has_time()) {
+        break;
+      }
       Attempt next = best.attempt;
       next.redo(radius);
+      effort_ += next.take_effort();
       if (const Cost next_cost = cost_of(next); next_cost < best.cost) {
         best = {std::move(next), next_cost};
       }
@@ -351,6 +370,7 @@ class MatchSearch {
 
   const Sides& sides_;
   std::array<Reachability, 2> orders_;
+  std::size_t effort_ = 0;
 };
 
 }  // namespace

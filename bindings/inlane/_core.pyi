@@ -26,8 +26,13 @@ class Activity:
 class Culprit:
     node: int
     opener: int
-    join: int
     lanes: int
+
+class EarlyBranch:
+    head: int
+    last_before_join: int
+    join: int
+    count: int
 
 class Difference:
     kind: int
@@ -48,6 +53,7 @@ class Diff:
 class Graph:
     def nodes(self) -> list[dict[str, Any]]: ...
     def activity(self) -> Activity: ...
+    def early_branches(self) -> list[EarlyBranch]: ...
     def culprits(self) -> list[Culprit]: ...
     def overview(self) -> Overview: ...
     def lanes(self) -> int: ...

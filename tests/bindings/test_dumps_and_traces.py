@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -88,7 +89,8 @@ def test_other_peoples_files_open():
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r").encode("utf-16"),
+        lambda text: re.sub(r'("(?:correlation|stream)": \d+)', r"\1.0", text).encode(),
         lambda text: (
             "// saved\n\n" + text.replace("\n", "  \n\t").replace(" -> ", "->").replace("=", " = ")
         ).encode(),

@@ -13,6 +13,7 @@ from support.cli import inlane, shown
 from support.processes import TESTS
 
 SAMPLE = TESTS / "data" / "recording-v1.json"
+SAMPLES = [SAMPLE, *(SAMPLE.with_stem(f"recording-v1-{name}") for name in ("repair", "no-graph"))]
 DEMO = files("inlane._demo") / "capture.json"
 SCHEMA = json.loads((files("inlane") / "recording.schema.json").read_text())
 
@@ -24,8 +25,9 @@ def edited(change):
 
 
 def test_format_version_1_opens_whole(tmp_path):
-    Recording.from_json(SAMPLE.read_bytes()).save(bytes(tmp_path / "copy.json"))
-    assert json.loads((tmp_path / "copy.json").read_text()) == json.loads(SAMPLE.read_text())
+    for sample in SAMPLES:
+        Recording.from_json(sample.read_bytes()).save(bytes(tmp_path / "copy.json"))
+        assert json.loads((tmp_path / "copy.json").read_text()) == json.loads(sample.read_text())
     graph = shown(SAMPLE)
     assert (graph["rank"], graph["label"], graph["outcome"]) == (1, "decode bs=8", "rewritten")
 
@@ -56,7 +58,7 @@ def test_optimize_is_repeatable_and_reversible(tmp_path):
 
 def test_recordings_follow_the_schema(tmp_path):
     inlane("optimize", SAMPLE, "-o", tmp_path / "out.json")
-    for file in (SAMPLE, DEMO, tmp_path / "out.json"):
+    for file in (*SAMPLES, DEMO, tmp_path / "out.json"):
         jsonschema.validate(json.loads(file.read_text()), SCHEMA)
 
 
@@ -117,10 +119,10 @@ def test_bad_paths(tmp_path):
     assert "is not a regular file" in inlane("optimize", SAMPLE, "-o", tmp_path, status=2)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(derandomize=True, max_examples=600, deadline=None, database=None)
 @given(st.data())
 def test_any_one_wrong_value_is_refused_or_harmless(data):
-    recording = holder = json.loads(SAMPLE.read_text())
+    recording = holder = json.loads(data.draw(st.sampled_from(SAMPLES[:2])).read_text())
     while True:
         key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
         if not (isinstance(holder[key], dict | list) and holder[key] and data.draw(st.integers(0, 5))):
@@ -132,5 +134,7 @@ def test_any_one_wrong_value_is_refused_or_harmless(data):
     except InputError:
         return
     opened.run_passes("")
-    assert opened.result.overview().nodes == len(recording["before"]["nodes"])
+    assert (
+        opened.before.overview().nodes == len(recording["before"]["nodes"]) <= opened.result.overview().nodes
+    )
     assert "verifier" not in opened.reason

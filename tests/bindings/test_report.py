@@ -79,7 +79,8 @@ def test_it_opens_on_the_verdict_and_the_source_change(page, tmp_path):
         "0",
     ]
     assert page.text(".openers td") == "20"
-    assert "Launch the branch that starts with" in page.text(".advice")
+    side, main, join = (cell.text for cell in page.all(".advice code"))
+    assert ("direct_copy" in side, "tanh" in main, "copy" in join) == (True, True, True)
 
 
 def test_ten_thousand_nodes_fold_unfold_zoom_and_are_found(page):

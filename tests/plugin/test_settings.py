@@ -52,7 +52,11 @@ assert inlane.totals() == inlane.Totals(seen=3, rewritten=1, passed_through=2, l
 
 def test_without_the_preload_labels_do_nothing_and_totals_say_why():
     assert not inlane.is_preloaded()
-    with inlane.graph_label("x"), pytest.raises(inlane.NotPreloadedError, match="inlane run"):
+    with (
+        pytest.warns(inlane.NotPreloadedWarning),
+        inlane.graph_label("x"),
+        pytest.raises(inlane.NotPreloadedError, match="inlane run"),
+    ):
         inlane.totals()
 
 

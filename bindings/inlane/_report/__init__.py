@@ -1,5 +1,7 @@
 """The HTML report: one file that works offline. Users' text only enters it escaped, or as JSON data."""
 
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -7,35 +9,33 @@ import jinja2
 
 from inlane._diff import Diff, GraphDiff
 from inlane._diff_text import totals_of
-from inlane._graph import Graph
+from inlane._graph import Graph, Node
 from inlane._report.folding import depths_of, folds_of
 from inlane._text import counted
 
 _HERE = Path(__file__).parent
 _MOST_DRAWN = 24
-_MOST_ADVICE = 4
 
 
-def _openers(graph: Graph) -> list[dict[str, Any]]:
-    nodes = graph.nodes
+def _openers(graph: Graph) -> list[tuple[int, Node]]:
+    """How many lanes each kernel opened, and its first node to do so. A trace only shows who came first."""
+    if graph.origin != "trace":
+        return [(one.lanes, graph.nodes[one.node]) for one in graph._recording.result.culprits()]
+    firsts = sorted({node.lane: node for node in reversed(graph.nodes) if node.lane}.items())
+    example = {node.symbol: node for _, node in reversed(firsts)}
     return [
-        {
-            "lanes": one.lanes,
-            "node": nodes[one.node],
-            "victim": nodes[one.opener] if one.opener != one.node else None,
-            "join": nodes[one.join],
-        }
-        for one in (graph._recording.result.culprits() if graph.origin != "trace" else [])
+        (count, example[symbol]) for symbol, count in Counter(node.symbol for _, node in firsts).most_common()
     ]
 
 
-def _traced_openers(graph: Graph) -> list[dict[str, Any]]:
-    """Without edges, all that shows is which kernel came first on each stream."""
-    firsts = {node.lane: node for node in reversed(graph.nodes) if node.lane}
-    rows: dict[str, dict[str, Any]] = {}
-    for _, node in sorted(firsts.items()):
-        rows.setdefault(node.symbol, {"lanes": 0, "node": node, "victim": None})["lanes"] += 1
-    return sorted(rows.values(), key=lambda row: -row["lanes"])
+def _advice(graph: Graph) -> list[tuple[int, Node, Node, Node]]:
+    if graph.origin == "trace" or graph.optimize("join-adjacent").lanes >= graph.lanes:
+        return []
+    nodes = graph.nodes
+    return [
+        (one.count, nodes[one.head], nodes[one.last_before_join], nodes[one.join])
+        for one in sorted(graph._recording.result.early_branches(), key=lambda one: -one.count)
+    ]
 
 
 def _drawing(graph: Graph, marks: dict[int, str], texts: dict[str, int]) -> dict[str, Any]:
@@ -87,9 +87,6 @@ def _section(pair: GraphDiff, sides: tuple[str, str]) -> dict[str, Any]:
         shown = [("As traced" if shown[0][1].origin == "trace" else sides[0], shown[0][1])]
     first, last = shown[0][1], shown[-1][1]
     worst = max(pair.graphs, key=lambda graph: graph.lanes)
-    openers = _traced_openers(worst) if worst.origin == "trace" else _openers(worst)
-    reducible = worst.origin != "trace" and worst.optimize("join-adjacent").lanes < worst.lanes
-    early = {row["node"].symbol for row in openers if row["victim"]} if reducible else set()
     texts: dict[str, int] = {}
     drawings = []
     for _, graph in shown:
@@ -107,8 +104,8 @@ def _section(pair: GraphDiff, sides: tuple[str, str]) -> dict[str, Any]:
         "pair": pair,
         "totals": totals_of(pair),
         "worst_title": next(title for title, graph in shown if graph is worst),
-        "openers": openers,
-        "advice": [row for row in openers if row["node"].symbol in early][:_MOST_ADVICE],
+        "openers": _openers(worst),
+        "advice": _advice(worst),
         "activity": last._recording.result.activity() if last.origin == "trace" else None,
         "data": {
             "texts": list(texts),
@@ -126,7 +123,10 @@ def as_html(found: Diff) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["counted"] = counted
+    environment.filters |= {
+        "counted": counted,
+        "unqualified": lambda name: re.sub(r"\b(\w+::)+(?=\w)", "", name),
+    }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     ranked = sorted(found.pairs, key=lambda pair: (not pair, -max(graph.lanes for graph in pair.graphs)))
     return environment.get_template("page.html").render(

@@ -26,7 +26,7 @@ def depths_of(nodes: Sequence[Node]) -> list[int]:
 
 
 def _likely_periods(columns: Sequence[int]) -> set[int]:
-    periods = set()
+    periods = set(range(1, 9))
     for window in (1, 8, 64):
         last: dict[int, int] = {}
         gaps: Counter[int] = Counter()
@@ -57,4 +57,7 @@ def folds_of(depths: Sequence[int], looks: Sequence[Hashable]) -> list[Fold]:
         contents[depth][look] += 1
     columns = [hash(frozenset(content.items())) for content in contents]
     candidates = [_folds_with(columns, period) for period in sorted(_likely_periods(columns))]
-    return max(candidates, key=lambda folds: sum(fold.end - fold.start for fold in folds), default=[])
+    chosen: list[Fold] = []
+    for folds in sorted(candidates, key=lambda folds: -sum(fold.end - fold.start for fold in folds)):
+        chosen += [new for new in folds if all(new.end < old.start or old.end < new.start for old in chosen)]
+    return sorted(chosen)

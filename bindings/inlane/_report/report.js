@@ -5,7 +5,7 @@ const GUTTER = 58; // for the lanes' numbers
 const FOLD_WIDTH = 124;
 const WIDEST_COLUMN = 420;
 const ROW = 24;
-const TALLEST = 420;
+const TALLEST = 280;
 const MARK_COLOURS = { added: "added", removed: "removed", changed: "changed", "order lost": "changed", "order gained": "changed" };
 const LEGEND = {
   node: "node", opens: "first on a new lane", added: "added", removed: "removed", changed: "changed", beside: "can run beside the selection",
@@ -203,7 +203,7 @@ class Side {
       pen.fillStyle = colour("line");
       pen.fillRect(x + 2, 0, FOLD_WIDTH - 8, height);
       pen.fillStyle = colour("text");
-      pen.fillText(counted(repeats, "more layer"), x + FOLD_WIDTH / 2 - 2, height / 2 - 8);
+      pen.fillText(counted(repeats, "more repeat"), x + FOLD_WIDTH / 2 - 2, height / 2 - 8);
       pen.fillStyle = colour(opened ? "opens" : "quiet");
       pen.fillText(opened ? counted(opened, "more lane") : "no new lane", x + FOLD_WIDTH / 2 - 2, height / 2 + 8);
     }
