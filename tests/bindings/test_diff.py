@@ -1,6 +1,7 @@
 """The diff, and its outputs as text."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -132,7 +133,7 @@ class Sketch:
             del self.work[node], self.parents[node]
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 100))
+@pytest.mark.parametrize("first_seed", range(0, int(os.environ.get("INLANE_TEST_SEEDS", "400")), 100))
 def test_just_the_planted_edits_are_found(first_seed):
     wrong = []
     for seed in range(first_seed, first_seed + 100):
