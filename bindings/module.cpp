@@ -100,6 +100,7 @@ void register_analyses(py::module_& module) {
   module.def("read_input", [](std::string_view text, const Progress& progress) {
     Input input = read_input(text, progress);
     std::vector<std::pair<std::string, Activity>> steps;
+    steps.reserve(input.steps.size());
     for (TraceStep& step : input.steps) {
       steps.emplace_back(step.name, activity_of(std::move(step.work)));
     }

@@ -39,7 +39,7 @@ class Attempt {
   // Pairs the nodes that are alone with their hash, or else all that are still free, in order.
   template <class View>
   void pair_by(View view, bool only_unique) {
-    Groups groups;
+    Groups groups;  // NOLINT(misc-const-correctness): the check misreads this template
     for (const std::size_t side : kBothSides) {
       for (NodeIndex node = 0; node < partners(side).size(); ++node) {
         if (only_unique || partners(side)[node] == kUnmatched) {
