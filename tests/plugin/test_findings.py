@@ -54,6 +54,12 @@ def test_stale_pointer(driver, memory):
     silent("stale_pointer", driver, faulty=False, memory=memory)
 
 
+def test_a_stale_pointer_inside_a_tma_descriptor(driver):
+    if driver == "standin":
+        pytest.skip("the stand-in has one kernel signature, and no TMA")
+    assert case("tensor_map", driver).only("stale-pointer:load:0")["certain"]
+
+
 def test_unjoined_stream(driver):
     outcome = case("unjoined_stream", driver, faulty=True)
     finding = outcome.only("unjoined-stream:statistics")

@@ -56,6 +56,13 @@ def test_the_finding_names_the_culprit_the_consumer_and_the_call_site(driver):
     assert [node["stream"] for node in added] == [1, 1, 1]
 
 
+def test_a_stray_keeps_its_launch_attributes(driver):
+    outcome = case("projections", driver, how="attributes")
+    added = [node["attributes"] for node in outcome.recordings[0]["after"]["nodes"] if "stray" in node]
+    assert outcome.value == RIGHT
+    assert [(attributes["cluster_x"], attributes["priority"]) for attributes in added] == [(1, -1)] * 3
+
+
 def test_the_corrected_source_is_silent(driver):
     outcome = case("projections", driver, stream="main", variables={"INLANE_STRICT": 1})
     assert (outcome.value, outcome.findings) == (RIGHT, [])

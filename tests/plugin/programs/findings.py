@@ -103,6 +103,35 @@ def stale_pointer(faulty, memory):
     lab.replay(executable)
 
 
+def tensor_map():
+    """The kernel's only argument is a TMA descriptor."""
+    lab = Lab()
+    weights, room = lab.buffer(size=1 << 16), ctypes.create_string_buffer(256)
+    descriptor = addressof(room) + -addressof(room) % 64
+    lab.cu.cuTensorMapEncodeTiled(
+        descriptor,
+        0,
+        2,
+        weights,
+        (c_uint64 * 2)(256, 256),
+        (c_uint64 * 1)(256),
+        (c_uint32 * 2)(16, 16),
+        (c_uint32 * 2)(1, 1),
+        0,
+        0,
+        0,
+        0,
+    )
+    source = (
+        b".version 7.8\n.target sm_90\n.address_size 64\n.entry load(.param .align 64 .b8 map[128]) { ret; }"
+    )
+    function = lab.cu.new("cuModuleGetFunction", lab.cu.new("cuModuleLoadData", source), b"load")
+    with lab.capturing():
+        lab.cu.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, lab.main, (c_uint64 * 1)(descriptor), None)
+    lab.cu.cuMemFree_v2(weights)
+    lab.replay()
+
+
 def unjoined_stream(faulty):
     lab = Lab()
     out, third = lab.buffer(), lab.cu.stream()
@@ -161,7 +190,7 @@ def programmatic_edge(faulty):
     lab.function(mangled("consumer"), target=80 if faulty else 90)
     with lab.capturing():
         lab.launch("producer", lab.main, out)
-        lab.launch("consumer", lab.main, out + 4, out, attributes={cuda.PROGRAMMATIC: 1})
+        lab.launch("consumer", lab.main, out + 4, out, attributes=[(cuda.PROGRAMMATIC, 1)])
     lab.replay()
 
 

@@ -23,6 +23,9 @@ class Model:
         for value, weight, output in zip(self.values, self.weights, self.outputs, strict=True):
             if how == "kernel":
                 lab.launch("expand", stray, self.scratch, weight, typed=typed)
+            elif how == "attributes":
+                listed = [(cuda.CLUSTER, 1, 1, 1), (cuda.PROGRAMMATIC, 1), (cuda.PRIORITY, -1)]
+                lab.launch("expand", stray, self.scratch, weight, attributes=listed)
             elif how == "copy":
                 lab.cu.cuMemcpyAsync(self.scratch, weight, 4, stray)
             elif how == "memset":
@@ -36,7 +39,9 @@ class Model:
 
     def right(self, how="kernel"):
         """Whether each product used its own weights."""
-        expanded = [mix(value) if how in ("kernel", "chain") else value for value in self.values]
+        expanded = [
+            mix(value) if how in ("kernel", "chain", "attributes") else value for value in self.values
+        ]
         return [
             self.lab.read(output) == mix(value) for output, value in zip(self.outputs, expanded, strict=True)
         ]
