@@ -25,6 +25,7 @@ struct Buffer {
   std::uint64_t size = 0;
   std::uint64_t generation = 0;  // counts the process's allocations, since addresses are used again
   bool pooled = false;           // in a graph's own pool, where it is normal to be freed before a launch
+  [[nodiscard]] bool unpinned() const { return kind == BufferKind::kPageable || kind == BufferKind::kStack; }
   bool operator==(const Buffer&) const = default;
 };
 

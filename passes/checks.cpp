@@ -70,8 +70,8 @@ std::vector<Finding> check_host_buffers(const Recording& recording) {
   std::vector<Finding> findings;
   for (const Node& node : recording.before.nodes) {
     for (const Access& access : accesses_within(node)) {
-      const bool on_stack = access.buffer.kind == BufferKind::kStack;
-      if (on_stack || access.buffer.kind == BufferKind::kPageable) {
+      if (access.buffer.unpinned()) {
+        const bool on_stack = access.buffer.kind == BufferKind::kStack;
         Finding finding{"host-buffer", on_stack ? "host-buffer:stack" : "host-buffer:pageable"};
         finding.nodes = {node.id};
         finding.lines = {

@@ -87,9 +87,9 @@ void report(Process& state, const Hazard& hazard, const EagerWork& later, const 
 
 bool blocks_host(const Call& call, const Work& work) {
   return work.kind == NodeKind::kMemcpy && std::ranges::any_of(work.accesses, [&](const Access& access) {
-           const BufferKind kind = access.buffer.kind;
-           const bool pageable = kind == BufferKind::kPageable || kind == BufferKind::kStack;
-           return call.synchronous ? pageable || kind == BufferKind::kPinned : pageable && access.writes();
+           const Buffer& buffer = access.buffer;
+           return call.synchronous ? buffer.unpinned() || buffer.kind == BufferKind::kPinned
+                                   : buffer.unpinned() && access.writes();
          });
 }
 

@@ -76,9 +76,7 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
   } else {
     job.plan =
         std::make_shared<const Plan>(recording.before, *recording.after, context_of(job.capture.record));
-    job.clone = rewrite_clone(
-        graph, *job.plan,
-        job.capture.notes ? std::span(job.capture.notes->strays) : std::span<const StrayNote>());
+    job.clone = rewrite_clone(graph, *job.plan, job.capture.notes.get());
   }
 }
 

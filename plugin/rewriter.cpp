@@ -190,7 +190,8 @@ bool Plan::changes_anything() const {
          std::ranges::any_of(bodies, [](const auto& body) { return body.second->changes_anything(); });
 }
 
-RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays) {
+RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes) {
+  const auto strays = notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>();
   RewrittenClone clone{driver::clone(graph), {}};
   clone.counterparts.reserve(plan.order.size());
   apply(graph, clone.graph.get(), plan, strays, nullptr, clone);

@@ -44,7 +44,7 @@ struct RewrittenClone {
 };
 
 // Throws if the driver refuses a step, or if the clone then differs from the plan in any node or edge.
-RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays = {});
+RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes = nullptr);
 
 // Carries the whole plan out on the graph itself. The result owns no graph.
 RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan);

@@ -67,11 +67,11 @@ CUgraphNode add_call(CUgraph graph, const Call& call, CUcontext context) {
 
 std::string obstacle_for(const Call& call, std::span<const Touch> touches) {
   for (const Touch& touch : touches) {
-    const BufferKind kind = touch.access.buffer.kind;
-    if (kind == BufferKind::kPageable || kind == BufferKind::kStack) {
+    const Buffer& buffer = touch.access.buffer;
+    if (buffer.unpinned()) {
       return "it uses host memory that is not pinned, and that may be gone by the time of a replay";
     }
-    if (kind == BufferKind::kPinned && call.synchronous) {
+    if (buffer.kind == BufferKind::kPinned && call.synchronous) {
       return "the host waits for it, and may rely on that";
     }
   }

@@ -77,7 +77,7 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
       // Without new strays to take their places, the added nodes keep their old work and are disabled.
       repaired = !repair.nodes.empty() && has_same_strays(capture, *plan);
       const auto& notes = repaired ? capture.notes : repair.notes;
-      clone = rewrite_clone(graph, *plan, notes ? std::span(notes->strays) : std::span<const StrayNote>());
+      clone = rewrite_clone(graph, *plan, notes.get());
     }
   });
   const CUresult status = attempt(clone.graph ? clone.graph.get() : graph);

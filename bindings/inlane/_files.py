@@ -14,7 +14,7 @@ from inlane._text import printable
 
 _MIB = 1 << 20
 _LARGEST = 4096 * _MIB
-_MOST_COMPRESSION = 200  # traces shrink some 10 to 40 times
+_MOST_COMPRESSION = 200  # far more than gzip gains on a real trace
 _LONG_READ = 16 * _MIB
 _SUFFIXES = (".json", ".dot", ".gv", ".gz")
 
