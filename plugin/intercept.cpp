@@ -10,6 +10,7 @@
 #include "plugin/eager.hpp"
 #include "plugin/executable_hooks.hpp"
 #include "plugin/graph_hooks.hpp"
+#include "plugin/jumps.hpp"
 #include "plugin/loader.hpp"
 #include "plugin/memory_hooks.hpp"
 #include "plugin/settings.hpp"
@@ -147,21 +148,7 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
 #define ROW(id, symbol, name, version, per_thread, Type, hook)                              \
   extern "C" void inlane_export_##id();                                                     \
   extern "C" [[gnu::used]] constexpr Type inlane_target_##id = &Wrapper<Row_##id>::call<0>; \
-  asm(".pushsection .text\n"                                                                \
-      ".globl " symbol ", inlane_export_" #id                                               \
-      "\n"                                                                                  \
-      ".hidden inlane_export_" #id                                                          \
-      "\n"                                                                                  \
-      ".type " symbol ", @function\n" symbol                                                \
-      ":\n"                                                                                 \
-      "inlane_export_" #id                                                                  \
-      ":\n"                                                                                 \
-      "  endbr64\n"                                                                         \
-      "  jmp *inlane_target_" #id                                                           \
-      "(%rip)\n"                                                                            \
-      ".size " symbol ", . - " symbol                                                       \
-      "\n"                                                                                  \
-      ".popsection");
+  asm(INLANE_EXPORTED_JUMP(symbol, "inlane_export_" #id, "inlane_target_" #id));
 #include "plugin/entry_points.def"
 #undef ROW
 
