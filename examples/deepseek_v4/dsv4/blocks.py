@@ -4,10 +4,10 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from . import autograd, ops
 from .config import HEAD_WIDTH, INDEXER_WIDTH
+from .products import Product
 from .weights import Attention, Experts, Indexer
 
 
@@ -21,33 +21,31 @@ def rotary_angles(positions: Tensor, ratio: int) -> Tensor:
     return torch.stack([phase.cos(), phase.sin()], -1).float()
 
 
-def linear(x: Tensor, weight: Tensor) -> Tensor:
-    return functional.linear(x, weight.to(x.dtype))
-
-
-def latent_and_kv(x: Tensor, w: Attention) -> tuple[Tensor, Tensor]:
+def latent_and_kv(x: Tensor, w: Attention, linear: Product) -> tuple[Tensor, Tensor]:
     """Both before their norms."""
     joint = linear(x, w.latent_kv)
     return joint[:, :-HEAD_WIDTH].contiguous(), joint[:, -HEAD_WIDTH:].contiguous()
 
 
-def queries(latent: Tensor, w: Attention, angles: Tensor) -> Tensor:
+def queries(latent: Tensor, w: Attention, angles: Tensor, linear: Product) -> Tensor:
     return autograd.rms_norm(linear(latent, w.queries).unflatten(1, (-1, HEAD_WIDTH)), None, angles)
 
 
-def indexer_queries(x: Tensor, latent: Tensor, w: Indexer, angles: Tensor) -> tuple[Tensor, Tensor]:
+def indexer_queries(
+    x: Tensor, latent: Tensor, w: Indexer, angles: Tensor, linear: Product
+) -> tuple[Tensor, Tensor]:
     """The queries, and the weights of their heads."""
     q = ops.rotary(linear(latent, w.queries).unflatten(1, (-1, INDEXER_WIDTH)), angles)
     return q, linear(x, w.head_weights).float() * len(w.queries) ** -0.5
 
 
-def group_outputs(attended: Tensor, w: Attention, angles: Tensor) -> Tensor:
+def group_outputs(attended: Tensor, w: Attention, angles: Tensor, linear: Product) -> Tensor:
     """What the last projection of attention reads."""
     groups = autograd.rotary(attended, angles, True).view(len(attended), len(w.group_outputs), -1)
-    return (groups.transpose(0, 1) @ w.group_outputs.to(groups.dtype).mT).transpose(0, 1).flatten(1)
+    return linear(groups.transpose(0, 1), w.group_outputs).transpose(0, 1).flatten(1)
 
 
-def route(x: Tensor, tokens: Tensor, w: Experts, chosen: int) -> tuple[Tensor, Tensor]:
+def route(x: Tensor, tokens: Tensor, w: Experts, chosen: int, linear: Product) -> tuple[Tensor, Tensor]:
     """Each token's experts, and their weights."""
     logits = linear(x.float(), w.router)
     if w.table is None:
@@ -57,7 +55,7 @@ def route(x: Tensor, tokens: Tensor, w: Experts, chosen: int) -> tuple[Tensor, T
     return experts, autograd.router_weights(weights, logits, experts)
 
 
-def expert(x: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
+def expert(x: Tensor, gate_up: Tensor, down: Tensor, linear: Product) -> Tensor:
     return linear(autograd.swiglu(linear(x, gate_up)), down)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from . import blocks, ops
 from .config import CSA, HCA, HEAD_WIDTH, INDEXER_WIDTH, WINDOW
+from .products import at_once
 from .weights import Attention, Compressor
 
 
@@ -44,8 +45,8 @@ class Pool:
 
     def add(self, x: Tensor, places: Places) -> None:
         """Writes the open row at every step. No index list names it before its last token has arrived."""
-        self.values.index_copy_(0, places.slot, blocks.linear(x, self.w.values))
-        self.logits.index_copy_(0, places.slot, blocks.linear(x, self.w.logits))
+        self.values.index_copy_(0, places.slot, at_once(x, self.w.values))
+        self.logits.index_copy_(0, places.slot, at_once(x, self.w.logits))
         values, logits = (ring.index_select(0, places.slots_in_order) for ring in (self.values, self.logits))
         row = ops.compress(values, logits, self.w.bias)[-1:]
         self.rows.index_copy_(0, places.pool_row, ops.rms_norm(row, self.w.gain, places.pool_angles))

@@ -14,6 +14,7 @@ from torch import Tensor
 from . import blocks, ops
 from .cache import LayerCache, Places
 from .config import HCA, WINDOW, Config
+from .products import at_once
 from .weights import Attention, Experts, Site, Weights
 
 
@@ -125,7 +126,7 @@ class Decoder:
         used = [b.kv, *([b.compressor] if cache.pool else []), *([b.indexer] if cache.keys else [])]
         for branch in used:
             branch.fork()
-        raw_latent, raw_kv = blocks.latent_and_kv(x, w)
+        raw_latent, raw_kv = blocks.latent_and_kv(x, w, at_once)
         b.kv.fork()
         latent = ops.rms_norm(raw_latent, w.latent_gain, None)
         indices = places.indices
@@ -134,7 +135,7 @@ class Decoder:
                 cache.keys.add(x, places)
             b.indexer.fork()  # Only its queries wait for the latent.
             with b.indexer.work():
-                q, weights = blocks.indexer_queries(x, latent, w.indexer, places.angles)
+                q, weights = blocks.indexer_queries(x, latent, w.indexer, places.angles, at_once)
                 keys, count = cache.keys.rows, self.config.indexer_top_k
                 _, chosen = ops.indexer_top_k(q, keys, weights, count, 0, self.position, chunk=len(keys))
                 indices = torch.cat([indices, torch.where(chosen >= 0, chosen + WINDOW, chosen)], 1)
@@ -143,14 +144,14 @@ class Decoder:
         if cache.pool:
             with b.compressor.work():
                 cache.pool.add(x, places)
-        q = blocks.queries(latent, w, places.angles)
+        q = blocks.queries(latent, w, places.angles, at_once)
         for branch in used:
             branch.join()
 
         attended, _ = ops.sparse_mla(q, cache.kv, indices, w.sink)
-        grouped = blocks.group_outputs(attended, w, places.angles)
+        grouped = blocks.group_outputs(attended, w, places.angles, at_once)
         ops.launch("int8_expand", *output, self.scratch, stream=0 if self.forget_stream else None)
-        return blocks.linear(grouped, self.scratch)
+        return at_once(grouped, self.scratch)
 
     def _experts(self, x: Tensor, w: Experts) -> Tensor:
         b = self.branches
@@ -162,11 +163,11 @@ class Decoder:
         b.shared.fork()
         b.quantize.fork()
         early = quantize() if self.order is Order.EARLY else None
-        chosen, weights = blocks.route(x, self.token, w, self.config.chosen_experts)
+        chosen, weights = blocks.route(x, self.token, w, self.config.chosen_experts, at_once)
         codes, scales = early or quantize()
         b.quantize.join()
         routed = ops.routed_experts(codes, scales, chosen, weights, w.gate_up, w.down)
         with b.shared.work():
-            shared = blocks.expert(x, w.shared_gate_up, w.shared_down)
+            shared = blocks.expert(x, w.shared_gate_up, w.shared_down, at_once)
         b.shared.join()
         return routed + shared

@@ -9,13 +9,14 @@ from torch import Tensor
 from . import autograd, blocks, ops
 from .config import CSA, HCA, WINDOW, Config
 from .parallel import Ranks, gathered, with_boundary
+from .products import in_blocks
 from .weights import Attention, Compressor, Experts, Site, Weights
 
 
 def pool(x: Tensor, w: Compressor, angles: Tensor, ranks: Ranks | None) -> Tensor:
     """The whole sequence's pool. `x` has this rank's tokens, after the group before them if CSA has one."""
     ratio = len(w.bias)
-    rows = autograd.compress(blocks.linear(x, w.values), blocks.linear(x, w.logits), w.bias)
+    rows = autograd.compress(in_blocks(x, w.values), in_blocks(x, w.logits), w.bias)
     rows = rows[(len(x) - len(angles)) // ratio :]
     first_tokens = angles[: len(rows) * ratio : ratio].contiguous()
     return gathered(autograd.rms_norm(rows, w.gain, first_tokens), ranks)
@@ -26,7 +27,7 @@ def attention(x: Tensor, w: Attention, config: Config, ranks: Ranks | None = Non
     q_offset = ranks.rank * tokens if ranks else 0
     local = torch.arange(tokens, device=x.device)
     angles = blocks.rotary_angles(local + q_offset, w.ratio)
-    latent, kv = blocks.latent_and_kv(x, w)
+    latent, kv = blocks.latent_and_kv(x, w, in_blocks)
     latent = autograd.rms_norm(latent, w.latent_gain, None)
 
     # The KV rows are [the window before this rank | its own tokens | the whole pool].
@@ -40,7 +41,7 @@ def attention(x: Tensor, w: Attention, config: Config, ranks: Ranks | None = Non
         if w.indexer:
             with torch.no_grad():
                 keys = pool(source, w.indexer.compressor, angles, ranks)
-                q, weights = blocks.indexer_queries(x, latent, w.indexer, angles)
+                q, weights = blocks.indexer_queries(x, latent, w.indexer, angles, in_blocks)
                 _, chosen = ops.indexer_top_k(q, keys, weights, config.indexer_top_k, q_offset)
         else:
             chosen = torch.arange(len(pooled), device=x.device)
@@ -48,19 +49,19 @@ def attention(x: Tensor, w: Attention, config: Config, ranks: Ranks | None = Non
         indices = torch.cat([indices, torch.where(chosen >= 0, chosen + len(rows), -1)], 1)
         rows = torch.cat([rows, pooled])
 
-    attended = autograd.sparse_mla(blocks.queries(latent, w, angles), rows, indices.int(), w.sink)
-    return blocks.linear(blocks.group_outputs(attended, w, angles), w.output)
+    attended = autograd.sparse_mla(blocks.queries(latent, w, angles, in_blocks), rows, indices.int(), w.sink)
+    return in_blocks(blocks.group_outputs(attended, w, angles, in_blocks), w.output)
 
 
 def experts(x: Tensor, tokens: Tensor, w: Experts, config: Config) -> Tensor:
-    chosen, weights = blocks.route(x, tokens, w, config.chosen_experts)
+    chosen, weights = blocks.route(x, tokens, w, config.chosen_experts, in_blocks)
     # Sorted by expert, each one's tokens are a dense product.
     order = chosen.flatten().argsort(stable=True)
     counts = chosen.flatten().bincount(minlength=config.experts).tolist()
     batches = x[order // config.chosen_experts].split(counts)
-    outputs = torch.cat(list(map(blocks.expert, batches, w.gate_up, w.down)))
+    outputs = torch.cat(list(map(partial(blocks.expert, linear=in_blocks), batches, w.gate_up, w.down)))
     routed = (outputs[order.argsort()].unflatten(0, chosen.shape) * weights[..., None]).sum(1)
-    return (routed + blocks.expert(x, w.shared_gate_up, w.shared_down)).to(x.dtype)
+    return (routed + blocks.expert(x, w.shared_gate_up, w.shared_down, in_blocks)).to(x.dtype)
 
 
 def forward(tokens: Tensor, weights: Weights, config: Config, ranks: Ranks | None = None) -> Tensor:

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, distributed
 from torch.nn import functional
 
-from . import blocks, model
+from . import model
 from .config import SMALL, Config
 from .parallel import Ranks
+from .products import at_once
 from .weights import Weights, named_tensors, random_weights
 
 
@@ -45,7 +46,7 @@ def backpropagate(
     for _, tensor in named_tensors(weights):
         tensor.grad = None
     hidden = model.forward(tokens.int(), weights, config, ranks)
-    loss = functional.cross_entropy(blocks.linear(hidden, weights.unembedding).float(), targets) / size
+    loss = functional.cross_entropy(at_once(hidden, weights.unembedding).float(), targets) / size
     loss.backward()
     if ranks:
         parts = [loss.detach(), *(t.grad for _, t in named_tensors(weights) if t.grad is not None)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from dsv4 import autograd, blocks, ops, reference
+from dsv4 import autograd, blocks, ops, products, reference
 from dsv4.config import SMALL, Config
 from dsv4.workloads import workloads
 from torch_checks import assert_near
@@ -71,6 +71,24 @@ def test_rotary_gradients(place, inverse):
     inputs = [torch.randn(9, 3, 128, device=place).bfloat16()]
     functions = (lambda x, f=f: f(x, angles, inverse) for f in (autograd.rotary, reference.rotary))
     assert_same_gradients(*functions, inputs)
+
+
+@pytest.mark.parametrize("groups", [(), (2,)])
+def test_the_gradients_of_a_product_in_blocks(place, groups):
+    inputs = [torch.randn(*groups, rows, 64, device=place).bfloat16() for rows in (1100, 24)]
+    assert_near(products.in_blocks(*inputs), products.at_once(*widened(inputs)))
+    assert_same_gradients(products.in_blocks, products.at_once, inputs)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "outputs"),
+    [(torch.float32, 4), (torch.float32, 256), (torch.bfloat16, 64), (torch.bfloat16, 1536)],
+)
+def test_a_product_in_blocks_gives_a_row_the_same_bits_in_any_batch(place, dtype, outputs):
+    x, weight = (torch.randn(rows, 4096, device=place).to(dtype) for rows in (1100, outputs))
+    whole = products.in_blocks(x, weight)
+    for rows in (slice(0), slice(700, 701), slice(124, 256), slice(300, 1100)):
+        assert torch.equal(products.in_blocks(x[rows], weight), whole[rows])
 
 
 def test_bad_tensors_are_refused(place):

@@ -23,14 +23,23 @@ def torchrun(ranks, *arguments):
     return python("-m", "torch.distributed.run", *options, *arguments, GLOO_SOCKET_IFNAME="lo")
 
 
-def test_2_4_and_8_ranks_match_one():
-    output = torchrun(8, Path(__file__).parent / "programs" / "compare_ranks.py")
+def matching_runs(ranks):
+    output = torchrun(ranks, Path(__file__).parent / "programs" / "compare_ranks.py")
     runs = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    assert [run["ranks"] for run in runs] == [2, 4, 8]
     for run in runs:
         assert len(run["errors"]) > 60
-        assert run["errors"]["output"] < 1e-3
+        assert run["errors"]["output"] == 0
         assert {name: error for name, error in run["errors"].items() if not error < 0.02} == {}
+    return runs
+
+
+def test_2_4_and_8_ranks_match_one():
+    assert [run["ranks"] for run in matching_runs(8)] == [1, 2, 4, 8]
+
+
+@needs_gpu
+def test_a_rank_with_a_gpu_of_its_own_uses_nccl():
+    assert [run["backend"] for run in matching_runs(1)] == ["nccl"]
 
 
 @needs_gpu

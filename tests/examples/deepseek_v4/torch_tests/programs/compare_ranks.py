@@ -1,4 +1,4 @@
-"""Under torchrun: prints how far 2, 4 and 8 ranks' outputs and gradients are from one rank's."""
+"""Under torchrun: prints how far 1, 2, 4 and 8 ranks are from the model with no exchanges."""
 
 import json
 
@@ -9,30 +9,17 @@ from dsv4.parallel import Ranks
 from dsv4.train import backpropagate, join_ranks, trainable_weights
 from dsv4.weights import named_tensors
 from torch import distributed
-from torch.overrides import TorchFunctionMode
-
-
-class ProductsInFloat64(TorchFunctionMode):
-    """A library's order of summation depends on the number of rows. Its last bits would tip some tokens'
-    choices of experts and keys, which moves the results by more than a faulty exchange might."""
-
-    def __torch_function__(self, function, types, arguments=(), keywords=None):
-        if function in (torch.nn.functional.linear, torch.Tensor.matmul, torch.Tensor.__matmul__):
-            return function(*(x.double() for x in arguments)).to(arguments[0].dtype)
-        return function(*arguments, **(keywords or {}))
-
 
 device = join_ranks()
 weights = trainable_weights(SMALL, device)
-length = 128 * distributed.get_world_size()
+length = 1024
 sequence = torch.randint(SMALL.vocabulary, (length + 1,), generator=torch.Generator().manual_seed(0)).to(
     device
 )
 
 
 def results(ranks):
-    with ProductsInFloat64():
-        hidden, _ = backpropagate(sequence, weights, SMALL, ranks)
+    hidden, _ = backpropagate(sequence, weights, SMALL, ranks)
     # The few numbers of a site's bias and scale are sums that mostly cancel, so they are judged together.
     gradients = {name: t.grad.flatten() for name, t in named_tensors(weights) if t.grad is not None}
     few = torch.cat([gradients.pop(name) for name in list(gradients) if len(gradients[name]) <= 24])
@@ -43,21 +30,23 @@ def input_gradient(ranks):
     """Of a CSA layer, token by token: the few rows of a boundary hardly show in a weight's gradient."""
     both = torch.randn(2, length, SMALL.hidden, generator=torch.Generator().manual_seed(1)).bfloat16()
     x, d_out = (both.chunk(ranks.size, 1)[ranks.rank] if ranks else both).to(device).unbind()
-    with ProductsInFloat64():
-        out = model.attention(x.requires_grad_(), weights.layers[1].attention, SMALL, ranks)
+    out = model.attention(x.requires_grad_(), weights.layers[1].attention, SMALL, ranks)
     [d_x] = torch.autograd.grad(out, x, d_out)
     return (ranks.gather(d_x) if ranks else d_x).float()
 
 
 expected = results(None) if distributed.get_rank() == 0 else None
 expected_d_x = input_gradient(None) if expected else None
-for size in (2, 4, 8):
+for size in [size for size in (1, 2, 4, 8) if size <= distributed.get_world_size()]:
     group = distributed.new_group(list(range(size)))
     if distributed.get_rank() < size:
         found, d_x = results(Ranks(group)), input_gradient(Ranks(group))
         if expected:
             errors = {name: float((found[name] - x).norm() / x.norm()) for name, x in expected.items()}
             errors["worst token"] = float(((d_x - expected_d_x).norm(dim=1) / expected_d_x.norm(dim=1)).max())
-            print(json.dumps({"ranks": size, "errors": errors}), flush=True)
+            print(
+                json.dumps({"ranks": size, "backend": distributed.get_backend(group), "errors": errors}),
+                flush=True,
+            )
 distributed.barrier()
 distributed.destroy_process_group()
