@@ -2,17 +2,25 @@
 //
 // An HCA row has its group's 128 tokens as slots. A CSA row has 8: the first halves of the group before, and
 // the second halves of its own.
+//
+// A block takes a strip of 64 channels, and has 16 teams that each take 8 slots of it. So a team has a whole
+// CSA row, while all teams share an HCA row and meet in shared memory.
 #pragma once
 
 #include "kernels/kernels.hpp"
-#include "platform/vectors.hpp"
+#include "platform/quads.hpp"
 
 namespace dsv4::pooling {
 
-constexpr int kThreads = 128;
-constexpr int kThreadSlots = 4;
 constexpr int kCsa = 4;
 constexpr int kHca = 128;
+constexpr int kStrip = 64;
+constexpr int kTeamSlots = 8;
+constexpr int kTeams = kHca / kTeamSlots;
+constexpr int kTeamThreads = kStrip / kQuad;
+constexpr int kThreads = kTeams * kTeamThreads;
+// Stands for the largest of logits that are all -infinity. It is finite, so their weights are 0 and not NaN.
+constexpr float kLowest = -0x1p126F;
 
 struct Problem {
   const bf16* values;
@@ -29,7 +37,8 @@ inline Problem checked_problem(Input<bf16, 2> values, Input<bf16, 2> logits, Inp
   require(ratio == kCsa || ratio == kHca, bias.name, " has ", ratio,
           " rows, but must have 4 (CSA) or 128 (HCA)");
   const int halves = ratio == kCsa ? 2 : 1;
-  const int columns = checked_size("the number of columns of the bias", bias.shape[1], 64 * halves, 1 << 16);
+  const int columns =
+      checked_size("the number of columns of the bias", bias.shape[1], kStrip * halves, 1 << 16);
   return {checked(values, {values.shape[0], columns}),
           checked(logits, values.shape),
           checked(bias),
@@ -39,115 +48,127 @@ inline Problem checked_problem(Input<bf16, 2> values, Input<bf16, 2> logits, Inp
           columns / halves};
 }
 
-// A block takes kVectors vectors of channels, counted on through the pool's rows, with a team of threads for
-// every kThreadSlots slots. The teams meet in shared memory, which leaves neighbouring lanes on neighbouring
-// channels.
+inline Grid grid_for(const Problem& problem, Index rows) {
+  return {problem.width / kStrip, problem.ratio == kCsa ? ceil_div(rows, kTeams) : rows};
+}
+
+// Where a thread's slots lie.
 template <int kRatio>
-struct Layout {
-  static constexpr int kTeams = (kRatio == kCsa ? 8 : kRatio) / kThreadSlots;
-  static constexpr int kVectors = kThreads / kTeams;
+struct Place {
+  const Problem& problem;
+  int team = thread_index() / kTeamThreads;
+  int channel = block_x() * kStrip + thread_index() % kTeamThreads * kQuad;
+  int row = kRatio == kCsa ? block_y() * kTeams + team : block_y();
 
-  struct Shared {
-    float largest[kTeams][kVectors * kVector];
-    float total[kTeams][kVectors * kVector];
-    float sum[kTeams][kVectors * kVector];
-  };
+  DSV4_DEVICE bool in_complete_row() const { return (row + 1) * kRatio <= problem.tokens; }
+  DSV4_DEVICE static bool in_group_before(int slot) { return kRatio == kCsa && slot < kCsa; }
+  DSV4_DEVICE bool missing(int slot) const { return in_group_before(slot) && row == 0; }
+  DSV4_DEVICE int in_group(int slot) const { return kRatio == kCsa ? slot % kCsa : team * kTeamSlots + slot; }
 
-  static Grid grid(Index rows, int width) { return {ceil_div(rows * width, kVectors * kVector)}; }
+  // A missing slot gets the row's own group, which can be read, so that the loads need no branch.
+  DSV4_DEVICE int group(int slot) const { return in_group_before(slot) && row > 0 ? row - 1 : row; }
+
+  DSV4_DEVICE int bias_offset(int slot) const {
+    return in_group(slot) * problem.columns + channel + (kRatio == kCsa && slot >= kCsa ? problem.width : 0);
+  }
+
+  DSV4_DEVICE Index offset(int slot) const {
+    return Index{group(slot)} * (kRatio * problem.columns) + bias_offset(slot);
+  }
+  DSV4_DEVICE Index pool_offset() const { return Index{row} * problem.width + channel; }
 };
 
-// One thread's slots of one vector of channels.
-template <int kRatio>
+// Over some slots of a channel: the largest logit, and with weights exp(logit - largest), their total and the
+// weighted sum of the values.
+template <class Channels>
+struct Softmax {
+  Channels largest;
+  Channels total;
+  Channels sum;
+};
+
+// With `logits_first` the values are read once the logits show that they count, so they arrive while the
+// weights are computed. That is faster where a kernel has no stores to overlap its arithmetic with.
+enum class Reading : std::uint8_t { together, logits_first };
+
+// A thread's slots of a complete row.
 struct Slots {
-  using Shared = typename Layout<kRatio>::Shared;
-  static constexpr int kVectors = Layout<kRatio>::kVectors;
+  PackedQuad values[kTeamSlots]{};
+  Quad weights[kTeamSlots];
+  Softmax<Quad> softmax{};
 
-  int team;
-  Index row;
-  int channel;
-  Index first_token;  // Negative for the group before row 0.
-  int column;
-  bool used;  // Whether the slots exist, and belong to a complete row.
-  Packed values[kThreadSlots];
-  Floats logits[kThreadSlots];
-
-  DSV4_DEVICE explicit Slots(const Problem& problem) {
-    const Index vector = Index{block_x()} * kVectors + thread_index() % kVectors;
-    team = thread_index() / kVectors;
-    row = vector / (problem.width / kVector);
-    channel = static_cast<int>(vector * kVector - row * problem.width);
-    first_token = row * kRatio + (team - (kRatio == kCsa ? 1 : 0)) * kThreadSlots;
-    column = channel + (kRatio == kCsa ? team * problem.width : 0);
-    used = first_token >= 0 && row < problem.tokens / kRatio;
+  template <int kRatio>
+  DSV4_DEVICE Slots(const Place<kRatio>& place, Reading reading) {
+    const Problem& problem = place.problem;
+    PackedQuad logits[kTeamSlots];
 #pragma unroll
-    for (int slot = 0; slot < kThreadSlots; ++slot) {
-      values[slot] = Packed{};
+    for (int slot = 0; slot < kTeamSlots; ++slot) {
+      logits[slot] = load_quad(problem.logits + place.offset(slot));
+      weights[slot] = load_quad(problem.bias + place.bias_offset(slot));
+    }
+    bool any_weight = false;
 #pragma unroll
-      for (int i = 0; i < kVector; ++i) {
-        logits[slot][i] = -kInfinity;
+    for (int i = 0; i < kQuad; ++i) {
+      softmax.largest[i] = kLowest;
+#pragma unroll
+      for (int slot = 0; slot < kTeamSlots; ++slot) {
+        weights[slot][i] = place.missing(slot) ? -kInfinity : weights[slot][i] + logits[slot][i];
+        softmax.largest[i] = maximum(softmax.largest[i], weights[slot][i]);
+      }
+      any_weight |= softmax.largest[i] > kLowest;
+    }
+    if (reading == Reading::together || any_weight) {
+#pragma unroll
+      for (int slot = 0; slot < kTeamSlots; ++slot) {
+        values[slot] = load_quad(problem.values + place.offset(slot));
       }
     }
-    if (used) {
 #pragma unroll
-      for (int slot = 0; slot < kThreadSlots; ++slot) {
-        const Index token = first_token + slot;
-        values[slot] = load_packed(problem.values + token * problem.columns + column);
-        logits[slot] = load(problem.logits + token * problem.columns + column);
-        add_scaled(logits[slot], 1, load(problem.bias + (token & (kRatio - 1)) * problem.columns + column));
+    for (int slot = 0; slot < kTeamSlots; ++slot) {
+#pragma unroll
+      for (int i = 0; i < kQuad; ++i) {
+        weights[slot][i] = fast_exp(weights[slot][i] - softmax.largest[i]);
+        softmax.total[i] += weights[slot][i];
+      }
+    }
+#pragma unroll
+    for (int slot = 0; slot < kTeamSlots; ++slot) {
+#pragma unroll
+      for (int i = 0; i < kQuad; ++i) {
+        softmax.sum[i] += weights[slot][i] * values[slot][i];
       }
     }
   }
+};
 
-  // Leaves in team 0's part of `shared` each channel's largest logit, its softmax's denominator, and its
-  // result.
-  DSV4_DEVICE void pool(Shared& shared) const {
-    Floats largest;
-    Floats total{};
-    Floats sum{};
+// Where the teams of an HCA row meet.
+struct Meeting {
+  Softmax<Quad[kTeams][kTeamThreads]> teams;
+
+  // The whole block calls it. Thread i < kStrip gets the row's softmax for channel i of the strip.
+  DSV4_DEVICE Softmax<float> merge(const Softmax<Quad>& own) {
+    const int team = thread_index() / kTeamThreads;
+    const int member = thread_index() % kTeamThreads;
+    teams.largest[team][member] = own.largest;
+    teams.total[team][member] = own.total;
+    teams.sum[team][member] = own.sum;
+    sync_block();
+    Softmax<float> row{-kInfinity, 0, 0};
+    if (thread_index() < kStrip) {
+      const int quad = thread_index() / kQuad;
+      const int i = thread_index() % kQuad;
 #pragma unroll
-    for (int i = 0; i < kVector; ++i) {
-      largest[i] = -0x1p126F;  // Finite, so that slots which are all -infinity give weights of 0 and no NaN.
-#pragma unroll
-      for (int slot = 0; slot < kThreadSlots; ++slot) {
-        largest[i] = maximum(largest[i], logits[slot][i]);
+      for (int other = 0; other < kTeams; ++other) {
+        row.largest = maximum(row.largest, teams.largest[other][quad][i]);
       }
 #pragma unroll
-      for (int slot = 0; slot < kThreadSlots; ++slot) {
-        const float weight = fast_exp(logits[slot][i] - largest[i]);
-        total[i] += weight;
-        sum[i] += weight * unpack(values[slot])[i];
+      for (int other = 0; other < kTeams; ++other) {
+        const float weight = fast_exp(teams.largest[other][quad][i] - row.largest);
+        row.total += weight * teams.total[other][quad][i];
+        row.sum += weight * teams.sum[other][quad][i];
       }
     }
-    store(&shared.largest[team][place()], largest);
-    store(&shared.total[team][place()], total);
-    store(&shared.sum[team][place()], sum);
-    sync_block();
-    for (int i = thread_index(); i < kVectors * kVector; i += kThreads) {
-      merge_teams(shared, i);
-    }
-    sync_block();
-  }
-
-  // Of this thread's vector, in the arrays of Shared.
-  DSV4_DEVICE static int place() { return thread_index() % kVectors * kVector; }
-
-  DSV4_DEVICE static void merge_teams(Shared& shared, int i) {
-    float largest = -kInfinity;
-#pragma unroll
-    for (int other = 0; other < Layout<kRatio>::kTeams; ++other) {
-      largest = maximum(largest, shared.largest[other][i]);
-    }
-    float total = 0;
-    float sum = 0;
-#pragma unroll
-    for (int other = 0; other < Layout<kRatio>::kTeams; ++other) {
-      const float weight = fast_exp(shared.largest[other][i] - largest);
-      total += weight * shared.total[other][i];
-      sum += weight * shared.sum[other][i];
-    }
-    shared.largest[0][i] = largest;
-    shared.total[0][i] = total;
-    shared.sum[0][i] = sum * fast_reciprocal(total);
+    return row;
   }
 };
 

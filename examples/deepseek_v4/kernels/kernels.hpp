@@ -25,7 +25,7 @@ Platform platform();
 // How many slices the statistics of a flattened state of this length are split into.
 int mhc_slices(Index length);
 
-// mix [N <= 32, 4D] -> dots [slices, T, N], squares [slices, T]
+// mix [N, 4D] -> dots [slices, T, N], squares [slices, T]. N is a multiple of 4, and at most 24.
 void mhc_partial(Stream stream, Input<bf16, 3> state, Input<float, 2> mix, Tensor<float, 3> dots,
                  Tensor<float, 2> squares);
 

@@ -10,11 +10,16 @@ using Rank = std::uint64_t;
 // Below the rank of every score.
 constexpr Rank kNoRank = 0;
 
-DSV4_DEVICE Rank rank_of(float score, int index) {
+// The upper half of a rank, which is larger for the better score.
+DSV4_DEVICE std::uint32_t key_of(float score) {
   const std::uint32_t bits = score == 0 ? 0 : as_bits(score);  // -0 ties with +0.
-  const std::uint32_t ordered = bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
-  return Rank{ordered} << 32 | ~static_cast<std::uint32_t>(index);
+  return bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
 }
+
+DSV4_DEVICE Rank rank_of(std::uint32_t key, int index) {
+  return Rank{key} << 32 | ~static_cast<std::uint32_t>(index);
+}
+DSV4_DEVICE Rank rank_of(float score, int index) { return rank_of(key_of(score), index); }
 
 // -1 and -infinity for kNoRank.
 DSV4_DEVICE int index_of(Rank rank) { return static_cast<int>(~static_cast<std::uint32_t>(rank)); }

@@ -4,11 +4,12 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "platform/cpu_harness.hpp"
 
 #define DSV4_DEVICE inline
-#define DSV4_KERNEL(threads)
+#define DSV4_KERNEL(...)
 #if DSV4_CPU_LANES == 32
 #define DSV4_WGMMA
 #endif
@@ -37,8 +38,16 @@ inline int wave_index() {
   return static_cast<int>(shuffle_xor(static_cast<std::uint32_t>(thread_index() / kLanes), 0));
 }
 
+inline void sync_wave() { harness::exchange({}); }
+
 // One thread runs at a time.
-inline void atomic_add(std::int32_t* target, std::int32_t value) { *target += value; }
+inline std::int32_t atomic_add(std::int32_t* target, std::int32_t value) {
+  return std::exchange(*target, *target + value);
+}
+
+inline void copy_async_once(void* target, const void* source, bool valid) {
+  copy_async(target, source, valid);
+}
 
 template <int kPending>
 void wait_copies() {
@@ -50,6 +59,7 @@ inline void fence_tiles() {}
 inline float fast_exp2(float x) { return std::exp2(x); }
 inline float fast_log2(float x) { return std::log2(x); }
 inline float fast_reciprocal(float x) { return 1 / x; }
+inline float fast_square_root(float x) { return std::sqrt(x); }
 inline float square_root(float x) { return std::sqrt(x); }
 inline float maximum(float a, float b) { return std::fmax(a, b); }
 inline float minimum(float a, float b) { return std::fmin(a, b); }

@@ -6,7 +6,7 @@
 #include "platform/types.hpp"
 
 #define DSV4_DEVICE __device__ __forceinline__
-#define DSV4_KERNEL(threads) __global__ __launch_bounds__(threads)
+#define DSV4_KERNEL(...) __global__ __launch_bounds__(__VA_ARGS__)
 
 namespace dsv4 {
 
@@ -28,10 +28,13 @@ DSV4_DEVICE int block_y() { return static_cast<int>(blockIdx.y); }
 // registers.
 DSV4_DEVICE int wave_index() { return __shfl_sync(~0U, thread_index() / kLanes, 0); }
 DSV4_DEVICE void sync_block() { __syncthreads(); }
+DSV4_DEVICE void sync_wave() { __syncwarp(); }
 DSV4_DEVICE std::uint32_t shuffle_xor(std::uint32_t value, int mask) {
   return __shfl_xor_sync(~0U, value, mask);
 }
-DSV4_DEVICE void atomic_add(std::int32_t* target, std::int32_t value) { atomicAdd(target, value); }
+DSV4_DEVICE std::int32_t atomic_add(std::int32_t* target, std::int32_t value) {
+  return atomicAdd(target, value);
+}
 
 DSV4_DEVICE char* shared_bytes() {
   extern __shared__ __align__(1024) char bytes[];
@@ -47,6 +50,16 @@ DSV4_DEVICE void copy_async(void* target, const void* source, bool valid) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)), "l"(source),
                "r"(valid ? 16 : 0)
                : "memory");
+}
+
+// copy_async for data that the L2 cache should give up first.
+DSV4_DEVICE void copy_async_once(void* target, const void* source, bool valid) {
+  std::uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(target)),
+      "l"(source), "r"(valid ? 16 : 0), "l"(policy)
+      : "memory");
 }
 
 DSV4_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -71,6 +84,11 @@ DSV4_DEVICE float fast_exp2(float x) {
 
 DSV4_DEVICE float fast_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+DSV4_DEVICE float fast_square_root(float x) {
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 

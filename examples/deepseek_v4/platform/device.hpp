@@ -4,12 +4,14 @@
 //   kGroupWaves             the waves that share one matrix instruction (see tiles.hpp)
 //   kSharedBudget           the bytes of shared memory (LDS) that a block may use
 //   kNativeFp8              the FP8 form that the matrix units read
-//   thread_index, block_x, block_y, wave_index, sync_block, shuffle_xor, atomic_add, shared_bytes
-//   copy_async, commit_copies, wait_copies, fence_tiles
-//   fast_exp2, fast_log2, fast_reciprocal, square_root, maximum, minimum
+//   DSV4_KERNEL             takes a block's threads, and optionally how many blocks a CUDA multiprocessor
+//                           must have the registers for
+//   thread_index, block_x, block_y, wave_index, sync_block, sync_wave, shuffle_xor, atomic_add, shared_bytes
+//   copy_async, copy_async_once, commit_copies, wait_copies, fence_tiles
+//   fast_exp2, fast_log2, fast_reciprocal, fast_square_root, square_root, maximum, minimum
 //   Stream, launch
 //
-// Every lane of a wave must reach a shuffle or wave_index, and every thread of a block a barrier.
+// Every lane of a wave must reach a shuffle, wave_index or sync_wave, and every thread of a block a barrier.
 #pragma once
 
 #if defined(DSV4_CPU_LANES)
@@ -59,6 +61,19 @@ DSV4_DEVICE float lane_max(float value) {
     value = maximum(value, shuffle_xor(value, mask));
   }
   return value;
+}
+
+DSV4_DEVICE std::uint32_t wave_max(std::uint32_t value) {
+#ifdef __CUDA_ARCH__
+  return __reduce_max_sync(~0U, value);
+#else
+#pragma unroll
+  for (int mask = 1; mask < kLanes; mask *= 2) {
+    const std::uint32_t other = shuffle_xor(value, mask);
+    value = other > value ? other : value;
+  }
+  return value;
+#endif
 }
 
 // A kernel may use one `sums` once: a second sum would overwrite what slower waves still read.

@@ -9,7 +9,7 @@
 #include "platform/types.hpp"
 
 #define DSV4_DEVICE __device__ inline __attribute__((always_inline))
-#define DSV4_KERNEL(threads) __global__ __attribute__((amdgpu_flat_work_group_size(threads, threads)))
+#define DSV4_KERNEL(threads, ...) __global__ __attribute__((amdgpu_flat_work_group_size(threads, threads)))
 
 namespace dsv4 {
 
@@ -30,13 +30,19 @@ DSV4_DEVICE void sync_block() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+DSV4_DEVICE void sync_wave() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
 DSV4_DEVICE std::uint32_t shuffle_xor(std::uint32_t value, int mask) {
   const int source_byte = 4 * ((thread_index() % kLanes) ^ mask);
   return static_cast<std::uint32_t>(__builtin_amdgcn_ds_bpermute(source_byte, static_cast<int>(value)));
 }
 
-DSV4_DEVICE void atomic_add(std::int32_t* target, std::int32_t value) {
-  __atomic_fetch_add(target, value, __ATOMIC_RELAXED);
+DSV4_DEVICE std::int32_t atomic_add(std::int32_t* target, std::int32_t value) {
+  return __atomic_fetch_add(target, value, __ATOMIC_RELAXED);
 }
 
 DSV4_DEVICE char* shared_bytes() {
@@ -50,6 +56,9 @@ DSV4_DEVICE void copy_async(void* target, const void* source, bool valid) {
   *static_cast<Words*>(target) = valid ? *static_cast<const Words*>(source) : Words{};
 }
 
+DSV4_DEVICE void copy_async_once(void* target, const void* source, bool valid) {
+  copy_async(target, source, valid);
+}
 DSV4_DEVICE void commit_copies() {}
 template <int kPending>
 DSV4_DEVICE void wait_copies() {}
@@ -58,6 +67,7 @@ DSV4_DEVICE void fence_tiles() {}
 DSV4_DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 DSV4_DEVICE float fast_log2(float x) { return __builtin_amdgcn_logf(x); }
 DSV4_DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+DSV4_DEVICE float fast_square_root(float x) { return __builtin_amdgcn_sqrtf(x); }
 DSV4_DEVICE float square_root(float x) { return __builtin_sqrtf(x); }
 DSV4_DEVICE float maximum(float a, float b) { return __builtin_fmaxf(a, b); }
 DSV4_DEVICE float minimum(float a, float b) { return __builtin_fminf(a, b); }

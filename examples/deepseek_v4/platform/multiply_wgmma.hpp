@@ -48,12 +48,19 @@ DSV4_DEVICE void wgmma(float* upper, float* lower, std::uint64_t a, std::uint64_
         "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, %16, %17, 1, 1, 1, %18, %19;"
         : DSV4_32_COLUMNS(0)
         : "l"(a), "l"(b), "n"(int{kATransposed}), "n"(int{kBTransposed}));
+  } else if constexpr (kColumns == 72) {
+    asm volatile(
+        "wgmma.mma_async.sync.aligned.m64n72k16.f32.bf16.bf16 "
+        "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, "
+        "%21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35}, "
+        "%36, %37, 1, 1, 1, %38, %39;"
+        : DSV4_32_COLUMNS(0), DSV4_32_COLUMNS(8), DSV4_8_COLUMNS(16)
+        : "l"(a), "l"(b), "n"(int{kATransposed}), "n"(int{kBTransposed}));
   } else {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 "
         "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, "
-        "%21, "
-        "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %32, %33, 1, 1, 1, %34, %35;"
+        "%21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %32, %33, 1, 1, 1, %34, %35;"
         : DSV4_32_COLUMNS(0), DSV4_32_COLUMNS(8)
         : "l"(a), "l"(b), "n"(int{kATransposed}), "n"(int{kBTransposed}));
   }
@@ -89,8 +96,8 @@ DSV4_DEVICE void end_products(Product<kColumns>& product) {
 
 template <int kDepth, int kColumns, class A, class B>
 DSV4_DEVICE void multiply_add(Product<kColumns>& product, const A& a, const B& b) {
-  constexpr int kStep = kColumns % 64 == 0 ? 64 : 32;
-  static_assert(kStep == 64 || !B::kTransposed);
+  constexpr int kStep = kColumns == 72 ? 72 : kColumns % 64 == 0 ? 64 : 32;
+  static_assert(kColumns % kStep == 0 && (kStep == 64 || !B::kTransposed));
   begin_products(product);
 #pragma unroll
   for (int k = 0; k < kDepth; k += 16) {

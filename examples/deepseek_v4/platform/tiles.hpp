@@ -36,7 +36,7 @@ DSV4_DEVICE float row_max(float value) { return lane_max<4, kRowLaneStep>(value)
 // A lane's share of a kGroupRows by kColumns matrix.
 template <int kColumns>
 struct Product {
-  static_assert(kColumns % kFewestColumns == 0);
+  static_assert(kColumns % (kGroupWaves == 4 ? 8 : 16) == 0);
   static constexpr int kLaneColumns = kColumns / 4;
   float values[kLaneRows][kLaneColumns];
 };

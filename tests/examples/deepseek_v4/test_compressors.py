@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_checks import assert_close, assert_is_gradient, wide
+from kernel_checks import assert_close, assert_is_gradient, assert_same_bits, wide
 from kernel_devices import Out, cases
 
 SHAPES = cases(
@@ -67,3 +67,19 @@ def test_logits_beyond_the_range_of_exp(device, draw, ratio):
     inputs = problem(draw, ratio, 2 * ratio, 64, spread=100)
     pool = reference(*map(wide, inputs))[0]
     assert_close(device.run("compress", *inputs[:3], Out(pool.shape)), pool)
+
+
+@cases("ratio", [(4,), (128,)])
+def test_masked_tokens_add_nothing(device, draw, ratio):
+    inputs = problem(draw, ratio, 3 * ratio, 64)
+    inputs[1][ratio : ratio + ratio // 2] = -np.inf
+    pool = reference(*map(wide, inputs))[0]
+    assert_close(device.run("compress", *inputs[:3], Out(pool.shape)), pool)
+
+
+@cases("ratio rows", [(4, 19), (128, 3)])
+def test_a_row_gets_the_same_bits_in_any_batch(device, draw, ratio, rows):
+    values, logits, bias, _ = problem(draw, ratio, rows * ratio, 64)
+    together = device.run("compress", values, logits, bias, Out((rows, 64)))
+    alone = device.run("compress", values[-2 * ratio :], logits[-2 * ratio :], bias, Out((2, 64)))
+    assert_same_bits(together[-1], alone[-1])

@@ -5,7 +5,9 @@ from kernel_checks import assert_close, assert_same_bits, wide
 from kernel_devices import Out, cases
 
 ROUTERS = cases(
-    "tokens experts chosen", [(1, 1, 1), (5, 70, 6), (3, 512, 32), (0, 8, 2)], [(301, 256, 6), (8, 384, 6)]
+    "tokens experts chosen",
+    [(1, 1, 1), (5, 70, 6), (9, 257, 6), (3, 512, 32), (0, 8, 2)],
+    [(301, 256, 6), (8, 384, 6)],
 )
 
 
@@ -42,6 +44,16 @@ def test_ties_go_to_the_lower_index_and_extreme_logits_keep_their_weights(device
     found, weights = device.run("router_top_k", logits, np.zeros(70, np.float32), 1.5, *choices(3, 3))
     assert found.tolist() == [[0, 1, 2], [69, 0, 1], [69, 0, 1]]
     assert_close(weights, weights_of(logits, found))
+
+
+@cases()
+def test_the_best_experts_may_share_a_lane_or_be_nan(device, draw):
+    logits = draw(2, 512, dtype="float32")
+    logits[0, 5::64] = 10 + np.arange(8)
+    logits[1, [300, 7]] = np.uint32([0xFFFFFFFF, 0x7FC00000]).view(np.float32)
+    found, weights = device.run("router_top_k", logits, np.zeros(512, np.float32), 1.5, *choices(2, 6))
+    assert found[0].tolist() == [453, 389, 325, 261, 197, 133]
+    assert found[1, :2].tolist() == [7, 300] and np.isnan(weights[1]).all()
 
 
 @ROUTERS

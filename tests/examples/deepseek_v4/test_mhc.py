@@ -5,8 +5,11 @@ from kernel_checks import assert_close, assert_same_bits, wide
 from kernel_devices import Out, cases
 
 EPSILON = 1e-6
+# A hidden size of 80 or 7168 makes a slice longer than the weights that a block holds.
 SHAPES = cases(
-    "tokens hidden", [(1, 16), (5, 48), (131, 64), (2, 1280), (0, 64)], [(1, 4096), (517, 4096), (9, 5120)]
+    "tokens hidden",
+    [(1, 16), (5, 48), (131, 64), (3, 80), (2, 1280), (0, 64)],
+    [(1, 4096), (517, 4096), (9, 5120), (1300, 7168)],
 )
 
 
@@ -80,12 +83,21 @@ def test_sinkhorn_of_a_known_matrix_and_a_zero_state(device, draw):
     assert_close(comb[[0, 3]], np.array(rows))
 
 
-@cases("hidden", [(64,)], [(4096,)])
-def test_a_token_gets_the_same_bits_in_any_batch(device, draw, hidden):
-    state, weights = draw(140, 4, hidden), site(draw, hidden)
-    together, alone = coefficients(device, state, *weights), coefficients(device, state[133:134], *weights)
+@cases()
+def test_sinkhorn_of_matrices_that_are_almost_all_floor(device, draw):
+    state, (mix, bias, scale) = draw(20, 4, 16, scale=0), site(draw, 16)
+    for logits in (60 * np.eye(4)[[0, 0, 0, 0]], 60 * np.eye(4)[[0, 0, 1, 3]], 60 * np.tri(4)):
+        bias[8:] = logits.flat
+        assert_close(coefficients(device, state, mix, bias, scale)[2][-1], sinkhorn(logits))
+
+
+# In the larger batches a block takes several tiles of tokens.
+@cases("tokens hidden", [(140, 64), (390, 1280)], [(1100, 4096)])
+def test_a_token_gets_the_same_bits_in_any_batch(device, draw, tokens, hidden):
+    state, weights = draw(tokens, 4, hidden), site(draw, hidden)
+    together, alone = coefficients(device, state, *weights), coefficients(device, state[-3:-2], *weights)
     for batch, single in zip(together, alone, strict=True):
-        assert_same_bits(batch[133:134], single)
+        assert_same_bits(batch[-3:-2], single)
 
 
 @SHAPES

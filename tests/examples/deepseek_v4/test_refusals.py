@@ -86,6 +86,7 @@ def test_every_tensor_is_checked(library, launcher):
     ("launcher", "changes", "message"),
     [
         ("mhc_post", {"y": b(3, 32)}, "y has shape [3, 32], but must have shape [2, 32]"),
+        ("mhc_partial", {"mix": f(6, 128)}, "rows of the mix is 6, but must be a multiple of 4"),
         ("mhc_combine", {"state": b(2, 4, 8200)}, "the hidden size is 8200, but must be at most 8192"),
         ("mxfp8_quantize", {"x": b(2, 48)}, "the width is 48, but must be a multiple of 32"),
         ("mxfp8_quantize", {"form": "e5m2"}, "form is e5m2, but must be ocp or fnuz"),
