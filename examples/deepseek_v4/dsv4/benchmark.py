@@ -16,6 +16,7 @@ from .workloads import Arguments, Workload, workloads
 TOKENS = 4096
 # Calls take turns on inputs and outputs of this size in all, so that none finds its own in the L2 cache.
 ROTATED_BYTES = 400e6
+LARGE_COPY_BYTES = 2 << 30
 MOST_CALLS = 64
 ROUNDS = 15
 
@@ -48,12 +49,10 @@ def seconds(functions: list[Kernel], calls: list[Arguments]) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def copy_bandwidth() -> float:
-    """In bytes read and written per second, by the faster of the driver's copy and a kernel."""
-    source = torch.randn(1 << 28, device="cuda")
-    target = torch.empty_like(source)
-    time = min(seconds([target.copy_, lambda x: torch.neg(x, out=target)], [(source,)] * 2))
-    return float(2 * source.nbytes / time)
+def copy_bandwidth(traffic: int, calls: int) -> float:
+    """Of copies that each read and write `traffic` bytes in all, by the driver or a kernel if faster."""
+    pairs = [tuple(torch.randn(traffic // 8, device="cuda") for _ in range(2)) for _ in range(calls)]
+    return traffic / min(seconds([Tensor.copy_, lambda target, x: torch.neg(x, out=target)], pairs))
 
 
 def report(name: str, workload: Workload, compiled: Kernel, bandwidth: float) -> str:
@@ -62,11 +61,15 @@ def report(name: str, workload: Workload, compiled: Kernel, bandwidth: float) ->
     traffic = workload.traffic or size_of(first) + size_of(kernel(*first))
     calls = [first, *(workload.arguments() for _ in range(min(int(ROTATED_BYTES / traffic), MOST_CALLS - 1)))]
     ours, theirs = seconds([kernel, compiled], calls)
-    rate = (
-        f"{workload.flops / ours / 1e12:.0f} TFLOP/s"
-        if workload.flops
-        else f"{traffic / ours / bandwidth:.0%} of copy"
-    )
+    if workload.flops:
+        rate = f"{workload.flops / ours / 1e12:.0f} TFLOP/s"
+    else:
+        # A launch's fixed cost keeps even a copy of few bytes far from the large copy's bandwidth.
+        same_size = copy_bandwidth(traffic, len(calls))
+        rate = (
+            f"{traffic / ours / bandwidth:4.0%} of copy; "
+            f"a copy of its {traffic / 1e6:.1f} MB reaches {same_size / bandwidth:.0%}"
+        )
     return f"{name:22} {ours * 1e6:9.1f} {theirs * 1e6:11.1f} {theirs / ours:8.2f}  {rate}"
 
 
@@ -85,8 +88,8 @@ def work(job: int, shares: list[list[str]], all_compiled: Barrier, bandwidth: "S
     with bandwidth.get_lock():
         if not bandwidth.value:
             print(torch.cuda.get_device_name(), "with PyTorch", torch.__version__, flush=True)
-            bandwidth.value = copy_bandwidth()
-            print(f"A copy moves {bandwidth.value / 1e12:.2f} TB/s.")
+            bandwidth.value = copy_bandwidth(LARGE_COPY_BYTES, 2)
+            print(f"A large copy moves {bandwidth.value / 1e12:.2f} TB/s.")
             print(f"{'':22} kernel us compiled us speed-up", flush=True)
         for name, function in compiled.items():
             print(report(name, available[name], function, bandwidth.value), flush=True)
