@@ -1,4 +1,4 @@
-"""`inlane demo`: runs one program without and with inlane, or the passes on a recording of it."""
+"""`inlane demo`: a small program, live if there is a GPU, and then a real model's recorded decode step."""
 
 import json
 import os
@@ -9,13 +9,14 @@ from typing import Any
 
 from inlane import _launch
 from inlane._core import InputError
+from inlane._demo import decode_step
 from inlane._demo.program import LAYERS
 from inlane._files import read_file
 from inlane._show import console, new_table
 
 _HERE = Path(__file__).parent
 _STORY = (
-    f"The program captures {LAYERS} layers. Each forks side work three times and records it early,\n"
+    f"A small program captures {LAYERS} layers. Each forks side work three times and records it early,\n"
     "so the driver moves the main chain to a new stream (a lane) at every join.\n"
 )
 
@@ -81,5 +82,7 @@ def run() -> bool:
         _show_recorded(plain["no_gpu"])
     else:
         same = _show_live(plain, preloaded)
+    console().print("\n")
+    decode_step.show()
     console().print("\nTo try it on your own program: inlane run -- python server.py")
     return same
