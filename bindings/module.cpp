@@ -126,6 +126,7 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("capture_streams", &Overview::capture_streams)
       .def_readonly("forks", &Overview::forks)
       .def_readonly("joins", &Overview::joins)
+      .def_readonly("costly_memsets", &Overview::costly_memsets)
       .def_property_readonly("lanes", [](const Overview& overview) { return overview.lanes.count; })
       .def_property_readonly("lane_of", [](const Overview& overview) { return overview.lanes.of; });
 

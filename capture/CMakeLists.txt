@@ -13,6 +13,7 @@ add_library(inlane_capture STATIC
   kernel_facts.cpp
   kernel_name.cpp
   memory_map.cpp
+  pairing.cpp
   reachability.cpp
   recorder.cpp
   recording_file.cpp

@@ -13,17 +13,6 @@
 namespace inlane {
 namespace {
 
-std::vector<Dag::Arc> arcs_of(const Graph& graph) {
-  std::vector<Dag::Arc> arcs;
-  arcs.reserve(count_edges(graph));
-  for (NodeIndex node = 0; node < graph.nodes.size(); ++node) {
-    for (const Edge& edge : graph.nodes[node].parents) {
-      arcs.emplace_back(edge.from, node);
-    }
-  }
-  return arcs;
-}
-
 // Where the edges into and out of a node attach once child graphs are inlined.
 struct Ends {
   using List = boost::container::small_vector<NodeIndex, 1>;
@@ -33,44 +22,68 @@ struct Ends {
 
 struct Flattener {
   std::vector<const Work*> work;
+  std::vector<NodeKind> kinds;
   std::vector<Dag::Arc> arcs;
   std::vector<Dag::Arc> programmatic;
 
-  Ends add(const Graph& graph, Order& first) {
+  Ends add(const Graph& graph, const Dag& edges, Order& first) {
     std::vector<Ends> ends(graph.nodes.size());
     for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
       const Node& node = graph.nodes[i];
       first.push_back(static_cast<NodeIndex>(work.size()));
       if (node.bodies.empty() || node.bodies[0].nodes.empty()) {
         ends[i] = {{first[i]}, {first[i]}};
-        work.push_back(&node.work);
+        append(node.work);
       } else {
         Order nested;
-        ends[i] = add(node.bodies[0], nested);
+        ends[i] = add(node.bodies[0], Dag(node.bodies[0]), nested);
       }
     }
     first.push_back(static_cast<NodeIndex>(work.size()));
 
     Ends outer;
-    std::vector<bool> has_child(graph.nodes.size());
-    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
-      for (const Edge& edge : graph.nodes[i].parents) {
-        connect(ends[edge.from].sinks, ends[i].roots);
-        has_child[edge.from] = true;
-        if (edge.data.type != 0) {
-          programmatic.emplace_back(first[edge.from], first[i]);
-        }
+    for (NodeIndex i = 0; i < edges.size(); ++i) {
+      for (const NodeIndex parent : edges.parents(i)) {
+        connect(ends[parent].sinks, ends[i].roots);
       }
-      if (graph.nodes[i].parents.empty()) {
+      note_programmatic(graph.nodes[i], first[i], first);
+      if (edges.parents(i).empty()) {
         std::ranges::copy(ends[i].roots, std::back_inserter(outer.roots));
       }
-    }
-    for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
-      if (!has_child[i]) {
+      if (edges.children(i).empty()) {
         std::ranges::copy(ends[i].sinks, std::back_inserter(outer.sinks));
       }
     }
     return outer;
+  }
+
+  // Nodes keep their numbers unless there is a child graph, at which this stops and returns false.
+  bool add_as_it_is(const Graph& graph, Order& first) {
+    first.resize(graph.nodes.size() + 1);
+    std::iota(first.begin(), first.end(), 0);
+    work.reserve(graph.nodes.size());
+    kinds.reserve(graph.nodes.size());
+    for (const Node& node : graph.nodes) {
+      if (!node.bodies.empty()) {
+        return false;
+      }
+      note_programmatic(node, static_cast<NodeIndex>(work.size()), first);
+      append(node.work);
+    }
+    return true;
+  }
+
+  void append(const Work& one) {
+    work.push_back(&one);
+    kinds.push_back(one.kind);
+  }
+
+  void note_programmatic(const Node& node, NodeIndex number, const Order& first) {
+    for (const Edge& edge : node.parents) {
+      if (edge.data.type != 0) {
+        programmatic.emplace_back(first[edge.from], number);
+      }
+    }
   }
 
   void connect(const Ends::List& sinks, const Ends::List& roots) {
@@ -85,26 +98,42 @@ struct Flattener {
 }  // namespace
 
 Dag::Dag(std::size_t size, std::span<const Arc> arcs)
-    : parents_{std::vector<std::size_t>(size + 1), Order(arcs.size())}, children_(parents_) {
+    : parents_{std::vector<std::uint32_t>(size + 1), Order(arcs.size())} {
   for (const auto& [parent, child] : arcs) {
-    ++parents_.starts[child + 1];
-    ++children_.starts[parent + 1];
+    ++parents_.starts[child];
   }
   std::partial_sum(parents_.starts.begin(), parents_.starts.end(), parents_.starts.begin());
-  std::partial_sum(children_.starts.begin(), children_.starts.end(), children_.starts.begin());
-  std::vector<std::size_t> next = parents_.starts;
-  for (const auto& [parent, child] : arcs) {
-    parents_.items[next[child]++] = parent;
+  for (std::size_t i = arcs.size(); i-- > 0;) {
+    parents_.items[--parents_.starts[arcs[i].second]] = arcs[i].first;
   }
-  next = children_.starts;
-  for (NodeIndex child = 0; child < size; ++child) {
+  list_children();
+}
+
+Dag::Dag(const Graph& graph) {
+  parents_.starts.reserve(graph.nodes.size() + 1);
+  parents_.items.reserve(2 * graph.nodes.size());
+  parents_.starts.push_back(0);
+  for (const Node& node : graph.nodes) {
+    for (const Edge& edge : node.parents) {
+      parents_.items.push_back(edge.from);
+    }
+    parents_.starts.push_back(static_cast<std::uint32_t>(parents_.items.size()));
+  }
+  list_children();
+}
+
+void Dag::list_children() {
+  children_ = {std::vector<std::uint32_t>(parents_.starts.size()), Order(parents_.items.size())};
+  for (const NodeIndex parent : parents_.items) {
+    ++children_.starts[parent];
+  }
+  std::partial_sum(children_.starts.begin(), children_.starts.end(), children_.starts.begin());
+  for (NodeIndex child = size(); child-- > 0;) {
     for (const NodeIndex parent : parents(child)) {
-      children_.items[next[parent]++] = child;
+      children_.items[--children_.starts[parent]] = child;
     }
   }
 }
-
-Dag::Dag(const Graph& graph) : Dag(graph.nodes.size(), arcs_of(graph)) {}
 
 Order sinks_of(const Dag& dag) {
   Order sinks;
@@ -117,6 +146,12 @@ Order sinks_of(const Dag& dag) {
 }
 
 Order topological_order(const Dag& dag) {
+  Order order(dag.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (std::ranges::all_of(order,
+                          [&](NodeIndex n) { return dag.children(n).empty() || dag.children(n)[0] > n; })) {
+    return order;  // as in every capture
+  }
   // Boost lists the targets of edges first, so edges point from child to parent here.
   std::vector<Dag::Arc> upward;
   for (NodeIndex child = 0; child < dag.size(); ++child) {
@@ -127,8 +162,7 @@ Order topological_order(const Dag& dag) {
   using Csr = boost::compressed_sparse_row_graph<boost::directedS, boost::no_property, boost::no_property,
                                                  boost::no_property, NodeIndex, std::size_t>;
   const Csr graph(boost::edges_are_sorted, upward.begin(), upward.end(), dag.size());
-  Order order;
-  order.reserve(dag.size());
+  order.clear();
   std::vector<boost::default_color_type> colors(dag.size());
   try {
     boost::topological_sort(graph, std::back_inserter(order), boost::color_map(colors.data()));
@@ -171,17 +205,24 @@ std::size_t width(const Dag& dag) {
   return size - static_cast<std::size_t>(matched);
 }
 
-FlatGraph flatten(const Graph& graph) {
+FlatGraph flatten(const Graph& graph) { return flatten(graph, Dag(graph)); }
+
+FlatGraph flatten(const Graph& graph, Dag edges) {
   Order first;
   Flattener flat;
-  flat.add(graph, first);
+  if (!flat.add_as_it_is(graph, first)) {
+    first.clear();
+    flat = {};
+    flat.add(graph, edges, first);
+    edges = Dag(flat.work.size(), flat.arcs);
+  }
   std::ranges::sort(flat.programmatic);
-  return {Dag(flat.work.size(), flat.arcs), std::move(first), std::move(flat.work),
+  return {std::move(edges), std::move(first), std::move(flat.work), std::move(flat.kinds),
           std::move(flat.programmatic)};
 }
 
 Graph inlined(const Graph& graph) {
-  if (std::ranges::all_of(graph.nodes, [](const Node& node) { return node.bodies.empty(); })) {
+  if (!has_child_graphs(graph)) {
     return graph;
   }
   const FlatGraph flat = flatten(graph);

@@ -25,12 +25,14 @@ class Dag {
 
  private:
   struct Lists {
-    std::vector<std::size_t> starts;
+    std::vector<std::uint32_t> starts;
     std::vector<NodeIndex> items;
     [[nodiscard]] std::span<const NodeIndex> of(NodeIndex node) const {
       return {items.data() + starts[node], items.data() + starts[node + 1]};
     }
   };
+  void list_children();
+
   Lists parents_;
   Lists children_;
 };
@@ -48,9 +50,12 @@ struct FlatGraph {
   Dag dag;
   Order first;                         // the graph's own node i became nodes first[i] to first[i + 1] - 1
   std::vector<const Work*> work;       // points into the graph
+  std::vector<NodeKind> kinds;         // of `work`, which is slow to walk in a large graph
   std::vector<Dag::Arc> programmatic;  // sorted
 };
 FlatGraph flatten(const Graph& graph);
+// The same, with other edges between the graph's own nodes. They must include its programmatic ones.
+FlatGraph flatten(const Graph& graph, Dag edges);
 
 // The same as a graph. A node of a child graph takes the id of the node that held it, so ids may repeat.
 Graph inlined(const Graph& graph);

@@ -74,6 +74,10 @@ std::size_t count_edges(const Graph& graph) {
   return edges;
 }
 
+bool has_child_graphs(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return !node.bodies.empty(); });
+}
+
 Site site_of(const Graph& graph, const Work& work) { return work.site ? graph.sites.at(*work.site) : Site{}; }
 
 std::vector<Access> accesses_within(const Node& node) {
@@ -94,22 +98,26 @@ Order positions_in(std::span<const NodeIndex> order) {
   return position;
 }
 
-Graph reordered(Graph graph, std::span<const NodeIndex> order) {
+Graph reordered(const Graph& graph, std::span<const NodeIndex> order) {
   const Order position = positions_in(order);
-  std::vector<Node> nodes;
-  nodes.reserve(order.size());
+  Graph result{{}, graph.waits, graph.strays, graph.sites};
+  result.nodes.reserve(order.size());
   for (const NodeIndex old : order) {
-    for (Edge& edge : nodes.emplace_back(std::move(graph.nodes[old])).parents) {
+    for (Edge& edge : result.nodes.emplace_back(graph.nodes[old]).parents) {
       edge.from = position[edge.from];
     }
   }
-  graph.nodes = std::move(nodes);
-  return graph;
+  return result;
 }
 
 std::size_t count_kept(const Graph& graph) {
-  return static_cast<std::size_t>(std::ranges::is_sorted_until(graph.nodes, {}, &Node::id) -
-                                  graph.nodes.begin());
+  const std::vector<Node>& nodes = graph.nodes;
+  std::size_t kept = 0;
+  while (kept < nodes.size() && !is_fill(nodes[kept].work) &&
+         (kept == 0 || nodes[kept - 1].id <= nodes[kept].id)) {
+    ++kept;
+  }
+  return kept;
 }
 
 void validate(const Graph& graph) {

@@ -60,7 +60,12 @@ struct Edge {
 // The attributes that passes look at.
 inline constexpr const char* kDeviceUpdatable = "device_updatable";
 inline constexpr const char* kWithinDevice = "within_device";  // of a copy
-inline constexpr const char* kPtxVersion = "ptx_version";      // 90 is sm_90
+inline constexpr const char* kOffDevice = "off_device";        // of a memset of host or managed memory
+inline constexpr const char* kRows = "rows";  // of a memset that has several, with the next two
+inline constexpr const char* kPitch = "pitch";
+inline constexpr const char* kElementSize = "element_size";
+inline constexpr const char* kWasMemset = "was_memset";    // of a fill kernel
+inline constexpr const char* kPtxVersion = "ptx_version";  // 90 is sm_90
 
 // Of traced work, in microseconds.
 struct Timing {
@@ -139,12 +144,18 @@ struct Graph {
 };
 
 std::size_t count_edges(const Graph& graph);
+bool has_child_graphs(const Graph& graph);
 
 // A launch from a trace has its nodes in the order in which they started, and no edges.
 inline bool is_traced(const Graph& graph) { return !graph.nodes.empty() && graph.nodes.front().work.timing; }
 
 inline bool shows_in_traces(NodeKind kind) {
   return kind == NodeKind::kKernel || kind == NodeKind::kMemcpy || kind == NodeKind::kMemset;
+}
+
+// A kernel that memset-kernel put in the place of a memset.
+inline bool is_fill(const Work& work) {
+  return !work.attributes.empty() && work.attributes.contains(kWasMemset);
 }
 
 // Empty if it was not recorded.
@@ -157,10 +168,10 @@ std::vector<Access> accesses_within(const Node& node);
 Order positions_in(std::span<const NodeIndex> order);
 
 // The same graph with its nodes created in `order`, which lists present positions.
-Graph reordered(Graph graph, std::span<const NodeIndex> order);
+Graph reordered(const Graph& graph, std::span<const NodeIndex> order);
 
-// The driver can only append a node. A rewrite therefore keeps the leading nodes that are still in the
-// program's order, whose number this returns, and creates the rest again.
+// The driver can only append a node. A rewrite therefore keeps the leading nodes that are still the program's
+// and in its order, whose number this returns, and creates the rest again.
 std::size_t count_kept(const Graph& graph);
 
 // Throws InputError unless the graph and its child graphs are well-formed and acyclic.

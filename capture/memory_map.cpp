@@ -18,21 +18,50 @@ bool is_pooled(const Block& block) {
   return block.buffer.pooled || (block.parent && block.parent->buffer.pooled);
 }
 
+bool ends_after(const Block& block, std::uint64_t address) {
+  return block.buffer.start + block.buffer.size > address;
+}
+
 }  // namespace
 
-BlockRef MemoryMap::add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled) {
-  for (const BlockRef& old : overlapping(kind, start, size)) {
-    retire(old);
+const BlockRef& MemoryMap::add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled) {
+  Level& level = levels_.at(level_of(kind));
+  const auto after = level.lower_bound(start + size);
+  while (after != level.begin() && ends_after(*std::prev(after)->second, start)) {
+    std::prev(after)->second->freed = true;
+    level.erase(std::prev(after));
   }
-  const std::size_t level = level_of(kind);
-  auto block = std::make_shared<Block>(Block{{kind, start, size, ++generation_, pooled}});
+  if (spare_) {
+    spare_.key() = start;
+  }
+  const BlockRef& block = (spare_ ? level.insert(after, std::move(spare_))
+                                  : level.emplace_hint(after, start, std::make_shared<Block>()))
+                              ->second;
+  block->buffer = {kind, start, size, ++generation_, pooled};
   if (kind == BufferKind::kTensor || kind == BufferKind::kMapped) {
-    block->parent = find_at(level - 1, start);
+    block->parent = find_at(level_of(kind) - 1, start);
   }
   if (pooled && block->parent) {
     block->parent->buffer.pooled = true;
   }
-  return levels_.at(level)[start] = block;
+  return block;
+}
+
+bool MemoryMap::retire_unwatched_tensor(std::uint64_t start) {
+  Level& level = levels_.at(level_of(BufferKind::kTensor));
+  const auto entry = level.find(start);
+  if (entry == level.end() || entry->second->watched) {
+    return false;
+  }
+  if (Block& block = *entry->second; entry->second.use_count() == 1) {
+    block.parent.reset();
+    block.scratch.clear();
+    spare_ = level.extract(entry);
+  } else {
+    block.freed = true;
+    level.erase(entry);
+  }
+  return true;
 }
 
 std::vector<BlockRef> MemoryMap::overlapping(BufferKind kind, std::uint64_t start, std::uint64_t size) const {
@@ -40,7 +69,7 @@ std::vector<BlockRef> MemoryMap::overlapping(BufferKind kind, std::uint64_t star
   std::vector<BlockRef> blocks;
   for (auto entry = level.lower_bound(start + size); entry != level.begin();) {
     const BlockRef& block = (--entry)->second;
-    if (block->buffer.start + block->buffer.size <= start) {
+    if (!ends_after(*block, start)) {
       break;
     }
     blocks.push_back(block);

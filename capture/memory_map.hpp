@@ -31,11 +31,14 @@ struct Touch {
 class MemoryMap {
  public:
   // Blocks that it overlaps at its own level must have been freed unseen, as with their context.
-  BlockRef add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled = false);
+  const BlockRef& add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled = false);
   // The blocks at the level of `kind` that overlap the range.
   [[nodiscard]] std::vector<BlockRef> overlapping(BufferKind kind, std::uint64_t start,
                                                   std::uint64_t size) const;
   void retire(const BlockRef& block);
+  // The quick way, for PyTorch's every free. Does nothing, and returns false, unless an unwatched tensor
+  // starts there.
+  bool retire_unwatched_tensor(std::uint64_t start);
 
   // The tensor that holds the address, or else the allocation or mapping, or else null.
   [[nodiscard]] BlockRef find(std::uint64_t address) const;
@@ -55,6 +58,7 @@ class MemoryMap {
   [[nodiscard]] BlockRef find_at(std::size_t level, std::uint64_t address) const;
 
   std::array<Level, 3> levels_;  // reserved ranges; allocations and mappings; tensors
+  Level::node_type spare_;       // the last tensor's entry and block, if nobody else held that
   std::uint64_t generation_ = 0;
 };
 

@@ -11,17 +11,23 @@ Reachability::Reachability(const Dag& dag) : Reachability(dag.size()) {
   }
 }
 
-Reachability::Marks Reachability::merged(std::span<const NodeIndex> parents) const {
-  Marks marks;
+void Reachability::append_merged(std::span<const NodeIndex> parents) {
+  longest_.resize(chains_.size());
+  met_.clear();
+  const auto meet = [&](const Mark& mark) {
+    if (longest_[mark.chain] == 0) {
+      met_.push_back(mark.chain);
+    }
+    longest_[mark.chain] = std::max(longest_[mark.chain], mark.length);
+  };
   for (const NodeIndex parent : parents) {
-    const Entry& entry = entries_[parent];
-    marks.push_back(entry.own);
-    marks.insert(marks.end(), entry.others->begin(), entry.others->end());
+    std::ranges::for_each(others(entries_[parent]), meet);
+    meet(entries_[parent].own);
   }
-  std::ranges::sort(marks, {}, [](const Mark& mark) { return std::pair(mark.chain, ~mark.length); });
-  marks.erase(std::ranges::unique(marks, {}, &Mark::chain).begin(), marks.end());
-  marks.shrink_to_fit();
-  return marks;
+  std::ranges::sort(met_);
+  for (const std::uint32_t chain : met_) {
+    marks_.push_back({chain, std::exchange(longest_[chain], 0)});
+  }
 }
 
 void Reachability::add(NodeIndex node, std::span<const NodeIndex> parents) {
@@ -29,11 +35,13 @@ void Reachability::add(NodeIndex node, std::span<const NodeIndex> parents) {
   if (parents.size() == 1 && ends_chain(entries_[parents[0]].own)) {
     entry = entries_[parents[0]];
   } else {
-    Marks marks = merged(parents);
+    entry.first = marks_.size();
+    append_merged(parents);
+    entry.count = marks_.size() - entry.first;
+    const std::span<const Mark> marks = others(entry);
     const auto open = std::ranges::find_if(marks, [&](const Mark& mark) { return ends_chain(mark); });
     entry.own.chain = open == marks.end() ? static_cast<std::uint32_t>(chains_.size()) : open->chain;
     chains_.resize(std::max<std::size_t>(chains_.size(), entry.own.chain + 1));
-    entry.others = std::make_shared<const Marks>(std::move(marks));
   }
   chains_[entry.own.chain].push_back(node);
   entry.own.length = static_cast<std::uint32_t>(chains_[entry.own.chain].size());
@@ -45,8 +53,9 @@ bool Reachability::reaches(NodeIndex from, NodeIndex to) const {
   if (entry.own.chain == wanted.chain) {
     return entry.own.length >= wanted.length;
   }
-  const auto found = std::ranges::lower_bound(*entry.others, wanted.chain, {}, &Mark::chain);
-  return found != entry.others->end() && found->chain == wanted.chain && found->length >= wanted.length;
+  const std::span<const Mark> marks = others(entry);
+  const auto found = std::ranges::lower_bound(marks, wanted.chain, {}, &Mark::chain);
+  return found != marks.end() && found->chain == wanted.chain && found->length >= wanted.length;
 }
 
 }  // namespace inlane

@@ -1,7 +1,6 @@
 // Answers whether one node is ordered before another, without building the transitive closure.
 #pragma once
 
-#include <memory>
 #include <span>
 #include <vector>
 
@@ -30,17 +29,24 @@ class Reachability {
     std::uint32_t chain = 0;
     std::uint32_t length = 0;  // of the chain, up to and including a node
   };
-  using Marks = std::vector<Mark>;  // sorted by chain
   struct Entry {
     Mark own;
-    std::shared_ptr<const Marks> others;  // shared along a stretch with no join
+    // Its marks of other chains, sorted by chain. They are shared along a stretch with no join.
+    std::size_t first = 0;
+    std::size_t count = 0;
   };
 
   [[nodiscard]] bool ends_chain(const Mark& mark) const { return chains_[mark.chain].size() == mark.length; }
-  [[nodiscard]] Marks merged(std::span<const NodeIndex> parents) const;
+  [[nodiscard]] std::span<const Mark> others(const Entry& entry) const {
+    return std::span(marks_).subspan(entry.first, entry.count);
+  }
+  void append_merged(std::span<const NodeIndex> parents);
 
   std::vector<Entry> entries_;
+  std::vector<Mark> marks_;
   std::vector<Order> chains_;
+  std::vector<std::uint32_t> longest_;  // by chain, and 0 between merges
+  std::vector<std::uint32_t> met_;      // the chains of the merge under way
 };
 
 }  // namespace inlane

@@ -1,5 +1,6 @@
 add_library(inlane_passes STATIC
   alignment.cpp
+  chain_cover.cpp
   check_lanes.cpp
   check_races.cpp
   check_strays.cpp
@@ -8,12 +9,17 @@ add_library(inlane_passes STATIC
   diff.cpp
   driver_view.cpp
   full_edges.cpp
+  handover_order.cpp
+  implied_edges.cpp
   join_adjacent.cpp
   lane_model.cpp
   lane_openers.cpp
+  layout_search.cpp
   matching.cpp
+  memset_kernel.cpp
   node_changes.cpp
   node_views.cpp
+  order_rules.cpp
   overview.cpp
   pipeline.cpp
   race_search.cpp

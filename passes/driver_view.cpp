@@ -1,6 +1,7 @@
 #include "passes/driver_view.hpp"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <utility>
 
 #include "capture/error.hpp"
@@ -8,16 +9,13 @@
 namespace inlane {
 namespace {
 
-using List = DriverView::List;
+using List = boost::container::small_vector<NodeIndex, 8>;
 
-constexpr std::size_t kMostDirectChildren = 6;
-constexpr std::uint64_t kLargestSmallMemset = 4096;
-
-// Copies within a device and large memsets run as kernels. All other kinds behave alike.
-bool runs_as_kernel(const Work& work) {
-  return work.kind == NodeKind::kKernel ||
-         (work.kind == NodeKind::kMemset && work.bytes > kLargestSmallMemset) ||
-         (work.kind == NodeKind::kMemcpy && work.attributes.contains(kWithinDevice));
+// Copies within a device and most memsets run as kernels. All other kinds behave alike.
+bool runs_as_kernel(const FlatGraph& graph, NodeIndex node) {
+  const NodeKind kind = graph.kinds[node];
+  return kind == NodeKind::kKernel || (kind == NodeKind::kMemset && !is_slow_memset(*graph.work[node])) ||
+         (kind == NodeKind::kMemcpy && graph.work[node]->attributes.contains(kWithinDevice));
 }
 
 // Removes and returns the wanted items, last first. The list's last item fills each gap.
@@ -33,42 +31,62 @@ List take(List& items, Wanted wanted) {
   return taken;
 }
 
+// An empty node is bridged, unless it has several parents and several children. Returns whether it was.
+bool bridge(NodeIndex node, std::vector<List>& parents, std::vector<List>& children) {
+  if (parents[node].size() > 1 && children[node].size() > 1) {
+    return false;
+  }
+  const auto is_node = [&](NodeIndex other) { return other == node; };
+  if (std::ranges::any_of(parents[node], is_node)) {
+    throw InputError("the graph has a cycle");
+  }
+  for (const NodeIndex parent : parents[node]) {
+    for (const NodeIndex child : children[node]) {
+      if (std::ranges::count(parents[child], parent) == 0) {
+        children[parent].push_back(child);
+        parents[child].push_back(parent);
+      }
+    }
+    take(children[parent], is_node);
+  }
+  for (const NodeIndex child : children[node]) {
+    take(parents[child], is_node);
+  }
+  parents[node].clear();
+  children[node].clear();
+  return true;
+}
+
 class Builder {
  public:
   Builder(const FlatGraph& graph, std::span<const NodeIndex> creation)
       : graph_(graph), creation_(creation), size_(graph.dag.size()), nodes_(size_) {}
 
   DriverView build() {
-    view_.vertices.reserve(size_ + size_ / 2);
-    view_.vertices.resize(size_);
-    for (const NodeIndex node : creation_) {
-      nodes_[node].kernel = runs_as_kernel(*graph_.work[node]);
-      for (const NodeIndex parent : graph_.dag.parents(node)) {
-        if (children(parent).empty() || children(parent).back() != node) {
-          connect(parent, node);
-        }
-      }
+    list_children();
+    if (std::ranges::count(graph_.kinds, NodeKind::kEmpty) > 0) {
+      bridge_empty_nodes();
     }
-    for (const NodeIndex node : creation_) {
-      drop_if_empty(node);
-    }
-    const Order order = visiting_order();
-    classify(order);
+    const Order order = classify_in_visiting_order();
     view_.order.reserve(view_.vertices.capacity());
     for (const NodeIndex node : order) {
-      if (children(node).size() > 1 || !graph_.programmatic.empty() || has_merge_child(node)) {
+      view_.order.push_back(node);
+      if (children(node).size() > 2 || !graph_.programmatic.empty() || !has_plain_children(node)) {
         add_helpers(node);
+        append_helpers();
       }
-      append_with_helpers(node);
     }
     return std::move(view_);
   }
 
  private:
   struct State {
-    List parents;
-    std::size_t source = 0;  // when the latest unchained node that reaches it through chained ones is visited
+    std::uint32_t waiting = 1;  // for its parents, and for its own turn
+    std::uint32_t source =
+        0;  // when the latest unchained node that reaches it through chained ones is visited
     bool kernel = false;
+    bool reached = false;      // by a parent
+    bool after_other = false;  // some parent is no kernel
     bool dropped = false;
     bool merge = false;    // chained, from parents that differ in `source`
     bool claimed = false;  // by a programmatic edge
@@ -76,84 +94,102 @@ class Builder {
     bool early = false;    // of the node being served: started by a programmatic edge
   };
 
-  List& children(NodeIndex node) { return view_.vertices[node].children; }
+  [[nodiscard]] std::span<const NodeIndex> children(NodeIndex node) const { return view_.children(node); }
   [[nodiscard]] bool chained(NodeIndex node) const { return view_.vertices[node].chained; }
   [[nodiscard]] bool merge(NodeIndex node) const { return node < size_ && nodes_[node].merge; }
   [[nodiscard]] bool early(NodeIndex node) const { return node < size_ && nodes_[node].early; }
-  bool has_merge_child(NodeIndex node) {
-    return std::ranges::any_of(children(node), [&](NodeIndex child) { return merge(child); });
+  [[nodiscard]] bool has_plain_children(NodeIndex node) const {
+    return std::ranges::none_of(children(node), [&](NodeIndex child) { return merge(child); });
   }
 
-  void connect(NodeIndex parent, NodeIndex child) {
-    children(parent).push_back(child);
-    nodes_[child].parents.push_back(parent);
+  void set_children(NodeIndex node, const List& list) {
+    view_.vertices[node].first = static_cast<std::uint32_t>(view_.targets.size());
+    view_.vertices[node].count = static_cast<std::uint32_t>(list.size());
+    view_.targets.insert(view_.targets.end(), list.begin(), list.end());
   }
 
-  // An empty node is bridged, unless it has several parents and several children.
-  void drop_if_empty(NodeIndex node) {
-    List& parents = nodes_[node].parents;
-    if (graph_.work[node]->kind != NodeKind::kEmpty || (parents.size() > 1 && children(node).size() > 1)) {
-      return;
+  void list_children() {
+    const Order position = positions_in(creation_);
+    view_.vertices.reserve(size_ + size_ / 2);
+    view_.vertices.resize(size_);
+    std::uint32_t total = 0;
+    for (NodeIndex node = 0; node < size_; ++node) {
+      view_.vertices[node].first = total;
+      total += static_cast<std::uint32_t>(graph_.dag.children(creation_[node]).size());
+      nodes_[node].kernel = runs_as_kernel(graph_, creation_[node]);
     }
-    const auto is_node = [&](NodeIndex other) { return other == node; };
-    if (std::ranges::any_of(parents, is_node)) {
-      throw InputError("the graph has a cycle");
-    }
-    for (const NodeIndex parent : parents) {
-      for (const NodeIndex child : children(node)) {
-        if (std::ranges::count(nodes_[child].parents, parent) == 0) {
-          connect(parent, child);
+    view_.targets.reserve(total + total / 2);
+    view_.targets.resize(total);
+    for (NodeIndex node = 0; node < size_; ++node) {
+      for (const NodeIndex given : graph_.dag.parents(creation_[node])) {
+        DriverView::Vertex& parent = view_.vertices[position[given]];
+        if (parent.count == 0 || view_.targets[parent.first + parent.count - 1] != node) {
+          view_.targets[parent.first + parent.count++] = node;
+          ++nodes_[node].waiting;
         }
       }
-      take(children(parent), is_node);
     }
-    for (const NodeIndex child : children(node)) {
-      take(nodes_[child].parents, is_node);
+  }
+
+  void bridge_empty_nodes() {
+    const Order position = positions_in(creation_);
+    std::vector<List> parents(size_);
+    std::vector<List> lists(size_);
+    for (NodeIndex node = 0; node < size_; ++node) {
+      for (const NodeIndex given : graph_.dag.parents(creation_[node])) {
+        if (List& siblings = lists[position[given]]; siblings.empty() || siblings.back() != node) {
+          siblings.push_back(node);
+          parents[node].push_back(position[given]);
+        }
+      }
     }
-    parents.clear();
-    children(node).clear();
-    nodes_[node].dropped = true;
+    for (NodeIndex node = 0; node < size_; ++node) {
+      nodes_[node].dropped =
+          graph_.kinds[creation_[node]] == NodeKind::kEmpty && bridge(node, parents, lists);
+    }
+    view_.targets.clear();
+    for (NodeIndex node = 0; node < size_; ++node) {
+      set_children(node, lists[node]);
+      nodes_[node].waiting = static_cast<std::uint32_t>(parents[node].size() + 1);
+    }
   }
 
   // Creation order, except that a node whose parents came later follows them as soon as it can.
-  Order visiting_order() {
-    // Besides its parents, each node waits for its own turn.
-    std::vector<std::size_t> waiting(size_);
-    std::ranges::transform(nodes_, waiting.begin(),
-                           [](const State& node) { return node.parents.size() + 1; });
-    Order order;
-    order.reserve(size_);
+  Order classify_in_visiting_order() {
+    Order order(size_);
+    std::uint32_t listed = 0;
     const auto release = [&](NodeIndex node) {
-      if (--waiting[node] == 0) {
-        order.push_back(node);
+      if (--nodes_[node].waiting == 0) {
+        order[listed++] = node;
       }
     };
-    std::size_t done = 0;
-    for (const NodeIndex node : creation_) {
-      for (release(node); done < order.size(); ++done) {
+    std::uint32_t done = 0;
+    for (NodeIndex node = 0; node < size_; ++node) {
+      for (release(node); done < listed; ++done) {
+        classify(order[done], done);
         std::ranges::for_each(children(order[done]), release);
       }
     }
-    if (order.size() != size_) {
+    if (listed != size_) {
       throw InputError("the graph has a cycle");
     }
     std::erase_if(order, [&](NodeIndex node) { return nodes_[node].dropped; });
     return order;
   }
 
-  void classify(const Order& order) {
-    for (std::size_t position = 0; position < order.size(); ++position) {
-      State& node = nodes_[order[position]];
-      const bool is_chained =
-          node.kernel && !node.parents.empty() &&
-          std::ranges::all_of(node.parents, [&](NodeIndex parent) { return nodes_[parent].kernel; });
-      view_.vertices[order[position]].chained = is_chained;
-      node.source = is_chained ? nodes_[node.parents.front()].source : position;
-      for (std::size_t i = 1; is_chained && i < node.parents.size(); ++i) {
-        const std::size_t other = nodes_[node.parents[i]].source;
-        node.merge = node.merge || other != node.source;
-        node.source = std::max(node.source, other);
-      }
+  // Its parents have told it about themselves, and it tells its children.
+  void classify(NodeIndex vertex, std::uint32_t turn) {
+    State& node = nodes_[vertex];
+    const bool is_chained = node.kernel && node.reached && !node.after_other;
+    view_.vertices[vertex].chained = is_chained;
+    node.merge = node.merge && is_chained;
+    node.source = is_chained ? node.source : turn;
+    for (const NodeIndex index : children(vertex)) {
+      State& child = nodes_[index];
+      child.merge = child.merge || (child.reached && child.source != node.source);
+      child.source = std::max(child.source, node.source);
+      child.after_other = child.after_other || !node.kernel;
+      child.reached = true;
     }
   }
 
@@ -163,7 +199,7 @@ class Builder {
     List unclaimed;
     for (const NodeIndex child : children(node)) {
       if (chained(child) && !merge(child) && !nodes_[child].demoted &&
-          std::ranges::binary_search(graph_.programmatic, Dag::Arc(node, child))) {
+          std::ranges::binary_search(graph_.programmatic, Dag::Arc(creation_[node], creation_[child]))) {
         (nodes_[child].claimed ? offered : unclaimed).push_back(child);
       }
     }
@@ -177,9 +213,11 @@ class Builder {
     return unclaimed;
   }
 
-  NodeIndex helper(List targets) {
-    view_.vertices.push_back({std::move(targets), true});
-    return static_cast<NodeIndex>(view_.vertices.size() - 1);
+  NodeIndex helper(const List& targets) {
+    const auto vertex = static_cast<NodeIndex>(view_.vertices.size());
+    view_.vertices.push_back({.chained = true});
+    set_children(vertex, targets);
+    return vertex;
   }
 
   // Moves the wanted children to the end, as one: a, b and c become helper(a, helper(b, c)).
@@ -202,12 +240,12 @@ class Builder {
     const auto direct =
         std::ranges::count_if(children(node), [&](NodeIndex c) { return chained(c) && !merge(c); });
     const bool wide =
-        static_cast<std::size_t>(direct) + (has_merge_child(node) ? 1 : 0) > kMostDirectChildren;
-    List list = std::move(children(node));
-    if (List gathered =
+        static_cast<std::size_t>(direct) + (has_plain_children(node) ? 0 : 1) > kMostDirectChildren;
+    List list(children(node).begin(), children(node).end());
+    if (const List gathered =
             take(list, [&](NodeIndex c) { return merge(c) || (wide && chained(c) && !early(c)); });
         !gathered.empty()) {
-      list.push_back(helper(std::move(gathered)));
+      list.push_back(helper(gathered));
     }
     // One place is for the early children, or else for the first chained one. The rest share the other.
     List first;
@@ -221,15 +259,15 @@ class Builder {
       fold(list, first);
     }
     fold(list, rest);
-    children(node) = std::move(list);
+    set_children(node, list);
     for (const NodeIndex child : early_children) {
       nodes_[child].early = false;
     }
   }
 
-  void append_with_helpers(NodeIndex node) {
+  // Those of the last node.
+  void append_helpers() {
     Order& order = view_.order;
-    order.push_back(node);
     for (std::size_t i = order.size() - 1; i < order.size(); ++i) {
       std::ranges::copy_if(children(order[i]), std::back_inserter(order),
                            [&](NodeIndex c) { return c >= size_; });
@@ -244,6 +282,11 @@ class Builder {
 };
 
 }  // namespace
+
+bool is_slow_memset(const Work& work) {
+  return work.kind == NodeKind::kMemset && work.bytes <= kLargestSmallMemset &&
+         !work.attributes.contains(kRows);
+}
 
 DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> creation) {
   return Builder(graph, creation).build();

@@ -3,21 +3,33 @@
 // order within every list matters to the result.
 #pragma once
 
-#include <boost/container/small_vector.hpp>
 #include <vector>
 
 #include "capture/dag.hpp"
 
 namespace inlane {
 
+// With more kernels than this to start, one helper takes them all, last first.
+inline constexpr std::size_t kMostDirectChildren = 6;
+inline constexpr std::uint64_t kLargestSmallMemset = 4096;
+
+// A small memset of one row does not run as a kernel, and costs host time at every launch.
+bool is_slow_memset(const Work& work);
+
+// Vertices are numbered in creation order, and the helpers come after the graph's nodes.
 struct DriverView {
-  using List = boost::container::small_vector<NodeIndex, 2>;
   struct Vertex {
-    List children;
+    std::uint32_t first = 0;  // of its children, in `targets`
+    std::uint32_t count = 0;
     bool chained = false;  // a kernel whose parents are all kernels, or a helper
   };
-  std::vector<Vertex> vertices;  // the graph's nodes, then the helpers
-  Order order;                   // in which lanes are handed out; it lacks the empty nodes that went
+  std::vector<Vertex> vertices;
+  Order targets;
+  Order order;  // in which lanes are handed out; it lacks the empty nodes that went
+
+  [[nodiscard]] std::span<const NodeIndex> children(NodeIndex vertex) const {
+    return {targets.data() + vertices[vertex].first, vertices[vertex].count};
+  }
 };
 
 // `creation` lists the nodes in the order in which they are created. Throws InputError on a cycle.

@@ -6,8 +6,11 @@
 
 namespace inlane {
 
-// Creates side work in the order in which joins need it, so that the driver keeps the main chain on one lane.
-// Only the creation order changes, here and in child graphs, and only if fewer lanes are predicted.
+// Chooses the creation order, and which implied edges to add or drop, for the fewest predicted lanes. Returns
+// nothing if it finds no gain.
 std::optional<Graph> join_adjacent(const Graph& graph);
+
+// Only chooses the order.
+std::optional<Graph> join_adjacent_keeping_edges(const Graph& graph);
 
 }  // namespace inlane

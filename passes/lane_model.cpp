@@ -15,9 +15,9 @@ constexpr Lane kNoLane = std::numeric_limits<Lane>::max();
 
 // A waist lies on every path from a root to a sink.
 std::vector<bool> find_waists(const DriverView& view) {
-  std::vector<std::size_t> entering(view.vertices.size());
-  for (const DriverView::Vertex& vertex : view.vertices) {
-    for (const NodeIndex child : vertex.children) {
+  std::vector<std::uint32_t> entering(view.vertices.size());
+  for (const NodeIndex vertex : view.order) {
+    for (const NodeIndex child : view.children(vertex)) {
       ++entering[child];
     }
   }
@@ -28,7 +28,7 @@ std::vector<bool> find_waists(const DriverView& view) {
   for (const NodeIndex vertex : view.order) {
     under_way -= std::max<std::size_t>(entering[vertex], 1);
     waist[vertex] = under_way == 0;
-    under_way += std::max<std::size_t>(view.vertices[vertex].children.size(), 1);
+    under_way += std::max<std::size_t>(view.vertices[vertex].count, 1);
   }
   return waist;
 }
@@ -43,7 +43,7 @@ std::vector<Lane> hand_out_lanes(const DriverView& view) {
     if (lanes[vertex] == kNoLane) {
       lanes[vertex] = waist[vertex] && opened > 0 ? 0 : opened++;
     }
-    const DriverView::List& children = view.vertices[vertex].children;
+    const std::span<const NodeIndex> children = view.children(vertex);
     if (children.empty() || waist[children.front()]) {
       continue;
     }
@@ -75,15 +75,17 @@ Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order) {
   // Lanes that only helpers use show in no trace, so they are not counted.
   std::vector<Lane> number(lanes.size(), kNoLane);
   Lane count = 0;
-  for (const NodeIndex node : creation) {
+  for (NodeIndex node = 0; node < creation.size(); ++node) {
     if (lanes[node] != kNoLane && number[lanes[node]] == kNoLane) {
       number[lanes[node]] = count++;
     }
   }
   Lanes result{std::max<std::size_t>(count, order.empty() ? 0 : 1)};
   result.of.reserve(order.size());
+  NodeIndex first = 0;
   for (const NodeIndex node : order) {
-    const Lane lane = lanes[graph.first[node]];
+    const Lane lane = lanes[first];
+    first += graph.first[node + 1] - graph.first[node];
     result.of.push_back(lane == kNoLane ? 0 : number[lane]);
   }
   return result;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/memset_kernel.hpp"
+
 namespace inlane {
 
 Overview overview_of(const Graph& graph) {
@@ -19,7 +21,8 @@ Overview overview_of(const Graph& graph) {
           .capture_streams = streams.size(),
           .forks = forks,
           .joins = graph.waits.size() - forks,
-          .lanes = lanes_of(graph)};
+          .lanes = lanes_of(graph),
+          .costly_memsets = is_traced(graph) ? 0 : count_costly_memsets(graph)};
 }
 
 }  // namespace inlane

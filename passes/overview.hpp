@@ -15,6 +15,7 @@ struct Overview {
   std::size_t forks = 0;
   std::size_t joins = 0;
   Lanes lanes{};
+  std::size_t costly_memsets = 0;  // which memset-kernel would replace
 };
 
 Overview overview_of(const Graph& graph);

@@ -46,7 +46,11 @@ bool would_gain(const Pass& pass, const Graph& graph) {
 
 void run_pass(const Pass& pass, Recording& recording) {
   if (std::optional<Graph> result = pass.rewrite(recording.result(), pass.seed)) {
-    (pass.licence == Licence::kReorder ? verify : verify_added_order)(recording.result(), *result);
+    switch (pass.licence) {
+      case Licence::kReorder: verify(recording.result(), *result); break;
+      case Licence::kAddOrder: verify_added_order(recording.result(), *result); break;
+      case Licence::kFill: verify_fills(recording.result(), *result); break;
+    }
     recording.after = std::move(result);
     recording.outcome = Outcome::kRewritten;
   }
@@ -103,7 +107,16 @@ std::vector<Pass> parse_pipeline(std::string_view list) {
       passes.push_back(chosen.at(pass.name));
     }
   }
+  if (chosen.contains(kKeepEdges)) {
+    keep_edges(passes);
+  }
   return passes;
+}
+
+void keep_edges(std::vector<Pass>& passes) {
+  for (Pass& pass : passes) {
+    pass.rewrite = pass.rewrite_keeping_edges != nullptr ? pass.rewrite_keeping_edges : pass.rewrite;
+  }
 }
 
 void pass_through(Recording& recording, std::string reason) {

@@ -14,6 +14,9 @@ namespace inlane {
 // `none`. An empty list is the default. A pass that takes a seed gets it as `name=seed`. Throws InputError.
 std::vector<Pass> parse_pipeline(std::string_view list);
 
+// Has the effect of keep-edges on them.
+void keep_edges(std::vector<Pass>& passes);
+
 // Runs `passes` on `recording.before` and fills in the passes, outcome, reason and `after`. A pass that
 // throws or fails verification makes the graph pass through.
 void run_pipeline(std::span<const Pass> passes, Recording& recording);

@@ -4,6 +4,7 @@
 
 #include "passes/full_edges.hpp"
 #include "passes/join_adjacent.hpp"
+#include "passes/memset_kernel.hpp"
 #include "passes/scratch_stream.hpp"
 #include "passes/serialize.hpp"
 
@@ -18,13 +19,16 @@ std::optional<Graph> unseeded(const Graph& graph, Seed /*seed*/) {
 }  // namespace
 
 std::span<const Pass> registry() {
-  // The verifier finds nodes by their ids, so the pass that takes them out of that order comes last.
+  // Passes that add order find nodes by their ids, so those that take them out of that order come last.
   static constexpr std::array kPasses = {
       Pass{kScratchStream, true, unseeded<scratch_stream>, Licence::kAddOrder},
       Pass{kEagerScratch},
       Pass{"full-edges", false, unseeded<full_edges>, Licence::kAddOrder},
       Pass{"serialize", false, serialize, Licence::kAddOrder, true},
-      Pass{"join-adjacent", true, unseeded<join_adjacent>},
+      Pass{kMemsetKernel, false, unseeded<memset_kernel>, Licence::kFill},
+      Pass{kKeepEdges},
+      Pass{"join-adjacent", true, unseeded<join_adjacent>, Licence::kReorder, false,
+           unseeded<join_adjacent_keeping_edges>},
   };
   return kPasses;
 }

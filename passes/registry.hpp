@@ -11,17 +11,19 @@
 namespace inlane {
 
 // What the verifier lets a pass do.
-enum class Licence : std::uint8_t { kReorder, kAddOrder };
+enum class Licence : std::uint8_t { kReorder, kAddOrder, kFill };
 
 using Seed = std::optional<std::uint64_t>;
 
 struct Pass {
   std::string_view name;
   bool on_by_default = false;
-  // Returns nothing if it would change nothing. Null for a pass that works on launches, not on graphs.
+  // Returns nothing if it would change nothing. Null for a pass that is no rewrite of its own.
   std::optional<Graph> (*rewrite)(const Graph&, Seed) = nullptr;
   Licence licence = Licence::kReorder;
   bool takes_seed = false;
+  // Takes the place of `rewrite` under keep-edges.
+  std::optional<Graph> (*rewrite_keeping_edges)(const Graph&, Seed) = nullptr;
   Seed seed{};  // from "name=seed" in the pipeline
 };
 
@@ -34,6 +36,8 @@ class Declined : public std::runtime_error {
 // The passes that the hooks look out for.
 inline constexpr std::string_view kScratchStream = "scratch-stream";
 inline constexpr std::string_view kEagerScratch = "eager-scratch";
+inline constexpr std::string_view kMemsetKernel = "memset-kernel";
+inline constexpr std::string_view kKeepEdges = "keep-edges";
 
 // Every pass, in the order in which they run.
 std::span<const Pass> registry();

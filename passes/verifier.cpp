@@ -6,7 +6,9 @@
 
 #include "capture/error.hpp"
 #include "capture/reachability.hpp"
+#include "passes/implied_edges.hpp"
 #include "passes/lane_model.hpp"
+#include "passes/memset_kernel.hpp"
 
 namespace inlane {
 namespace {
@@ -17,12 +19,35 @@ void require(bool holds, NodeIndex id, const char* problem) {
   }
 }
 
-bool same_parents(const Node& was, const Node& now, const Graph& after) {
-  return std::ranges::equal(was.parents, now.parents, [&](const Edge& old_edge, const Edge& new_edge) {
-    return new_edge.from < after.nodes.size() && after.nodes[new_edge.from].id == old_edge.from &&
-           new_edge.data == old_edge.data;
-  });
+// Each node's id, by position.
+Order ids_of(const Graph& graph) {
+  Order ids;
+  ids.reserve(graph.nodes.size());
+  std::ranges::transform(graph.nodes, std::back_inserter(ids), &Node::id);
+  return ids;
 }
+
+// Finds the nodes of one graph in another, where they stand in another order.
+class Whereabouts {
+ public:
+  Whereabouts(const Graph& before, const Graph& after) : in_before(ids_of(after)) {
+    const Order position = positions_in(ids_of(before));
+    std::vector<bool> seen(position.size());
+    for (NodeIndex& entry : in_before) {
+      require(entry < seen.size() && !seen[entry], entry, "is repeated or new");
+      seen[entry] = true;
+      entry = position[entry];
+    }
+  }
+
+  [[nodiscard]] bool same_parents(const Node& was, const Node& now) const {
+    return std::ranges::equal(was.parents, now.parents, [&](const Edge& old_edge, const Edge& new_edge) {
+      return new_edge.from < in_before.size() && Edge{in_before[new_edge.from], new_edge.data} == old_edge;
+    });
+  }
+
+  Order in_before;  // by position in the later graph
+};
 
 void verify_record(const Graph& before, const Graph& after) {
   if (after.waits != before.waits || after.strays != before.strays) {
@@ -30,32 +55,69 @@ void verify_record(const Graph& before, const Graph& after) {
   }
 }
 
-void verify_structure(const Graph& before, const Graph& after) {
+void verify_valid(const Graph& graph) {
+  try {
+    validate(graph);
+  } catch (const InputError& error) {
+    throw VerifierError(error.what());
+  }
+}
+
+// `rewired` lists the positions in `after` of the nodes whose parents differ.
+void verify_implied_edges(const Graph& before, const Graph& after, const Order& in_before,
+                          const Order& rewired) {
+  verify_valid(after);
+  const Order in_after = positions_in(in_before);
+  const Reachability old_order(full_edges_of(before));
+  const Reachability new_order(firm_edges_of(after));
+  for (const NodeIndex at : rewired) {
+    const Node& now = after.nodes[at];
+    const Node& was = before.nodes[in_before[at]];
+    require(!has_special_edge(was) && !has_special_edge(now), now.id,
+            "has a programmatic edge, and its parents changed");
+    for (const Edge& edge : now.parents) {
+      require(old_order.reaches(in_before[edge.from], in_before[at]), now.id,
+              "has a new parent that it did not wait for");
+    }
+    for (const Edge& edge : was.parents) {
+      require(new_order.reaches(in_after[edge.from], at) ||
+                  std::ranges::count(now.parents, Edge{in_after[edge.from]}) > 0,
+              now.id, "no longer waits for one of its parents");
+    }
+  }
+}
+
+void verify_structure(const Graph& before, const Graph& after, bool allow_fills) {
   if (after.nodes.size() != before.nodes.size()) {
     throw VerifierError("the graph had " + std::to_string(before.nodes.size()) + " nodes and now has " +
                         std::to_string(after.nodes.size()));
   }
   verify_record(before, after);
+  const Whereabouts where(before, after);
   const std::size_t kept = count_kept(after);
   const Order sinks = sinks_of(Dag(before));
-  std::vector<bool> seen(before.nodes.size());
   NodeIndex last_waiter = 0;
-  for (std::size_t i = 0; i < after.nodes.size(); ++i) {
+  Order rewired;
+  for (NodeIndex i = 0; i < after.nodes.size(); ++i) {
     const Node& now = after.nodes[i];
-    require(now.id < seen.size() && !seen[now.id], now.id, "is repeated or new");
-    seen[now.id] = true;
-    const Node& was = before.nodes[now.id];
-    require(now.work == was.work && now.stray == was.stray && now.bodies.size() == was.bodies.size(), now.id,
-            "does different work");
-    require(same_parents(was, now, after), now.id, "has different parents, or has them in another order");
+    const Node& was = before.nodes[where.in_before[i]];
+    require((now.work == was.work || (allow_fills && now.work == as_fill(was.work))) &&
+                now.stray == was.stray && now.bodies.size() == was.bodies.size(),
+            now.id, "does different work");
+    if (!where.same_parents(was, now)) {
+      rewired.push_back(i);
+    }
     require(i < kept || !now.work.fixed, now.id, "is fixed but would be created again");
-    require(i < kept || sinks.size() == 1 || !std::ranges::binary_search(sinks, now.id), now.id,
+    require(i < kept || sinks.size() == 1 || !std::ranges::binary_search(sinks, where.in_before[i]), now.id,
             "is one of several sinks but would be created again");
     require(!now.work.may_wait || std::exchange(last_waiter, now.id) <= now.id, now.id,
             "may wait on another GPU and changed places with another such node");
     for (std::size_t body = 0; body < now.bodies.size(); ++body) {
-      verify_structure(was.bodies[body], now.bodies[body]);
+      verify_structure(was.bodies[body], now.bodies[body], allow_fills);
     }
+  }
+  if (!rewired.empty()) {
+    verify_implied_edges(before, after, where.in_before, rewired);
   }
 }
 
@@ -125,11 +187,7 @@ void verify_added_order(const Graph& before, const Graph& after) {
     throw VerifierError("the graph lost nodes");
   }
   verify_record(before, after);
-  try {
-    validate(after);
-  } catch (const InputError& error) {
-    throw VerifierError(error.what());
-  }
+  verify_valid(after);
   verify_added_nodes(before, after);
   const Reachability order((Dag(after)));
   verify_edges(before, after, order);
@@ -141,8 +199,10 @@ void verify_added_order(const Graph& before, const Graph& after) {
   }
 }
 
+void verify_fills(const Graph& before, const Graph& after) { verify_structure(before, after, true); }
+
 void verify(const Graph& before, const Graph& after) {
-  verify_structure(before, after);
+  verify_structure(before, after, false);
   const std::size_t was = predict_lanes(before).count;
   const std::size_t now = predict_lanes(after).count;
   if (now >= was) {

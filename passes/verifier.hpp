@@ -12,15 +12,19 @@ class VerifierError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws VerifierError unless `after` is the program's graph `before` with only its creation order changed,
-// within these limits:
-//  - Each node lists its parents in the same order, and none of several sinks is created again. An
-//    update pairs nodes from the sinks by the order of parents, and the driver's order of sinks is hidden and
-//    changes when one is replaced. So the program can update the executable straight from its own graphs.
+// Throws VerifierError unless `after` is `before` with only its creation order and its
+// implied edges changed, within these limits:
+//  - A new edge follows a path of full edges, and a dropped one leaves a path of firm edges.
+//  - A node with a programmatic edge keeps its parents.
+//  - None of several sinks is created again. An update pairs nodes from the sinks, and the driver's order of
+//    sinks is hidden and changes when one is replaced.
 //  - Nodes that may wait on another GPU keep their order.
 //  - No fixed node is created again.
 //  - The lane model predicts fewer lanes.
 void verify(const Graph& before, const Graph& after);
+
+// The same limits, but small memsets may have become fill kernels, and there need be no fewer lanes.
+void verify_fills(const Graph& before, const Graph& after);
 
 // Throws VerifierError unless `after` is `before` with nothing but work and order added:
 //  - Its nodes come first, unchanged and in their order. Each further one is a stray, and none comes twice.

@@ -9,6 +9,7 @@ add_library(inlane_plugin OBJECT
   eager.cpp
   executable_hooks.cpp
   failures.cpp
+  fill.cpp
   frame_names.cpp
   graph_hooks.cpp
   graph_reader.cpp
@@ -19,6 +20,7 @@ add_library(inlane_plugin OBJECT
   log.cpp
   memory_hooks.cpp
   node_reader.cpp
+  plan.cpp
   process.cpp
   replayer.cpp
   reporting.cpp
@@ -33,7 +35,7 @@ add_library(inlane_plugin OBJECT
   updates.cpp
   watches.cpp
   work_hooks.cpp)
-target_link_libraries(inlane_plugin PUBLIC inlane_passes inlane_cuda_headers)
+target_link_libraries(inlane_plugin PUBLIC inlane_passes inlane_cuda_headers PRIVATE Boost::headers)
 set_target_properties(inlane_plugin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 # These are slow enough to gain more from running side by side.
 set_source_files_properties(intercept.cpp log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -79,7 +79,9 @@ bool keep_finished(Process& state, Ending& ending) noexcept {
 
 void explain_failure(Process& state, CUstream origin, CUresult status, Ending& ending) {
   // Most failures end the capture too, but a call with a bad argument leaves it open.
-  if (driver::try_capture_state(origin).status != driver::CaptureState::Status::kOutside) {
+  using Status = driver::CaptureState::Status;
+  if (const Status now = driver::try_capture_state(origin).status;
+      now == Status::kInside || now == Status::kInvalid) {
     state.captures.with([&](Captures& captures) {
       captures.open.insert(std::move(ending.capture));
       state.capturing = true;

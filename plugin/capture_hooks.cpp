@@ -98,7 +98,9 @@ CUresult wait_event(Next<CUstream, CUevent, unsigned> next, CUstream stream, CUe
         Site site = state->settings.checks() && is_captured({next, stream}) ? call_site() : Site{};
         with_capture({next, stream}, [&](OpenCapture& capture, StreamKey key, Frontier now) {
           capture.recorder.waited(key, event, std::move(now));
-          capture.last_waits[key] = std::move(site);
+          if (state->settings.checks()) {
+            capture.last_waits[key] = std::move(site);
+          }
         });
       }
     });

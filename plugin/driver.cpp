@@ -87,10 +87,14 @@ void Destroyer::operator()(CUgraph graph) const noexcept {
   call<"cuGraphDestroy", PFN_cuGraphDestroy_v10000>(graph);
 }
 
-ContextScope::ContextScope(CUcontext context) {
+CUcontext current_context() {
   CUcontext current = nullptr;
   check(call<"cuCtxGetCurrent", PFN_cuCtxGetCurrent_v4000>(&current));
-  if (context != nullptr && context != current) {
+  return current;
+}
+
+ContextScope::ContextScope(CUcontext context) {
+  if (context != nullptr && context != current_context()) {
     check(call<"cuCtxPushCurrent_v2", PFN_cuCtxPushCurrent_v4000>(context));
     pushed_ = true;
   }
@@ -165,14 +169,16 @@ CaptureState try_capture_state(CUstream stream) noexcept {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   CaptureState state;
   if (stream == CU_STREAM_LEGACY) {
-    if (call<"cuStreamIsCapturing", PFN_cuStreamIsCapturing_v10000>(stream, &status).code ==
-        CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
-      state.status = CaptureState::Status::kWouldEndOne;
+    const Status answer = call<"cuStreamIsCapturing", PFN_cuStreamIsCapturing_v10000>(stream, &status);
+    if (!answer.ok()) {
+      state.status = answer.code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ? CaptureState::Status::kWouldEndOne
+                                                                       : CaptureState::Status::kUnknown;
     }
-  } else if (call<"cuStreamGetCaptureInfo_v3", PFN_cuStreamGetCaptureInfo_v12030>(
-                 stream, &status, &state.id, nullptr, nullptr, nullptr, nullptr)
-                 .ok() &&
-             status != CU_STREAM_CAPTURE_STATUS_NONE) {
+  } else if (!call<"cuStreamGetCaptureInfo_v3", PFN_cuStreamGetCaptureInfo_v12030>(
+                  stream, &status, &state.id, nullptr, nullptr, nullptr, nullptr)
+                  .ok()) {
+    state.status = CaptureState::Status::kUnknown;
+  } else if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
     state.status = status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? CaptureState::Status::kInside
                                                              : CaptureState::Status::kInvalid;
   }
@@ -190,9 +196,7 @@ void wait_for(CUstream earlier, CUstream later) {
 CUcontext context_of(CUstream stream) {
   // Merely naming the legacy stream in a call can invalidate a capture.
   if (stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD) {
-    CUcontext current = nullptr;
-    check(call<"cuCtxGetCurrent", PFN_cuCtxGetCurrent_v4000>(&current));
-    return current;
+    return current_context();
   }
   return get<CUcontext, "cuStreamGetCtx", PFN_cuStreamGetCtx_v9020>(stream);
 }
@@ -216,23 +220,26 @@ std::vector<CUgraphNode> nodes(CUgraph graph) {
   return result;
 }
 
-std::vector<Parent> parents(CUgraphNode node) {
-  std::size_t count = 0;
-  const auto query = [&](CUgraphNode* handles, CUgraphEdgeData* data) {
-    check(call<"cuGraphNodeGetDependencies_v2", PFN_cuGraphNodeGetDependencies_v12030>(node, handles, data,
+Parents parents(CUgraphNode node) {
+  // Most nodes have so few that one call tells their number too.
+  constexpr std::size_t kUsual = 4;
+  boost::container::small_vector<CUgraphNode, kUsual> handles(kUsual);
+  boost::container::small_vector<CUgraphEdgeData, kUsual> data(kUsual);
+  std::size_t count = kUsual;
+  const auto query = [&](CUgraphNode* nodes, CUgraphEdgeData* edges) {
+    check(call<"cuGraphNodeGetDependencies_v2", PFN_cuGraphNodeGetDependencies_v12030>(node, nodes, edges,
                                                                                        &count));
   };
-  query(nullptr, nullptr);
-  std::vector<Parent> result(count);
-  if (count == 1) {
-    query(&result[0].node, &result[0].data);
-  } else if (count > 1) {
-    std::vector<CUgraphNode> handles(count);
-    std::vector<CUgraphEdgeData> data(count);
+  query(handles.data(), data.data());
+  if (count >= kUsual) {
+    query(nullptr, nullptr);
+    handles.resize(count);
+    data.resize(count);
     query(handles.data(), data.data());
-    for (std::size_t i = 0; i < result.size(); ++i) {
-      result[i] = {handles[i], data[i]};
-    }
+  }
+  Parents result;
+  for (std::size_t i = 0; i < count; ++i) {
+    result.push_back({handles[i], data[i]});
   }
   return result;
 }
@@ -345,6 +352,21 @@ void set_enabled(CUgraphExec executable, CUgraphNode node, bool enabled) {
   check(call<"cuGraphNodeSetEnabled", PFN_cuGraphNodeSetEnabled_v11060>(executable, node, enabled ? 1U : 0U));
 }
 
+void set_kernel(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+  check(call<"cuGraphExecKernelNodeSetParams_v2", PFN_cuGraphExecKernelNodeSetParams_v12000>(executable, node,
+                                                                                             &params));
+}
+
+bool refuses(const CUDA_MEMSET_NODE_PARAMS& params, CUcontext context) noexcept {
+  CUgraph handle = nullptr;
+  call<"cuGraphCreate", PFN_cuGraphCreate_v10000>(&handle, 0U);
+  const OwnedGraph graph(handle);
+  CUgraphNode node = nullptr;
+  return graph && call<"cuGraphAddMemsetNode", PFN_cuGraphAddMemsetNode_v10000>(
+                      &node, graph.get(), nullptr, std::size_t{0}, &params, context)
+                          .code == CUDA_ERROR_INVALID_VALUE;
+}
+
 void copy_attributes(CUgraphNode to, CUgraphNode from) {
   check(call<"cuGraphKernelNodeCopyAttributes", PFN_cuGraphKernelNodeCopyAttributes_v11000>(to, from));
 }
@@ -358,10 +380,24 @@ std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
 
 CUfunction function_of(CUfunction handle) {
   if (const char* name = nullptr; !call<"cuFuncGetName", PFN_cuFuncGetName_v12030>(&name, handle).ok()) {
-    check(call<"cuKernelGetFunction", PFN_cuKernelGetFunction_v12000>(&handle,
-                                                                      reinterpret_cast<CUkernel>(handle)));
+    return function_of(reinterpret_cast<CUkernel>(handle));
   }
   return handle;
+}
+
+CUfunction function_of(CUkernel kernel) {
+  CUfunction function = nullptr;
+  check(call<"cuKernelGetFunction", PFN_cuKernelGetFunction_v12000>(&function, kernel));
+  return function;
+}
+
+CUkernel load_kernel(const char* ptx, const char* name) {
+  CUlibrary library = nullptr;
+  CUkernel kernel = nullptr;
+  check(call<"cuLibraryLoadData", PFN_cuLibraryLoadData_v12000>(&library, ptx, nullptr, nullptr, 0U, nullptr,
+                                                                nullptr, 0U));
+  check(call<"cuLibraryGetKernel", PFN_cuLibraryGetKernel_v12000>(&kernel, library, name));
+  return kernel;
 }
 
 std::optional<int> try_ptx_version(CUfunction function) {
@@ -393,10 +429,11 @@ std::vector<std::pair<std::size_t, std::size_t>> argument_layout(const CUDA_KERN
 PointerInfo pointer_info(CUdeviceptr pointer) {
   PointerInfo info;
   std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                           CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                           CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  std::array<void*, attributes.size()> results = {&info.memory_type, &info.device, &info.managed, &info.start,
-                                                  &info.size};
+                           CU_POINTER_ATTRIBUTE_IS_MANAGED,  CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                           CU_POINTER_ATTRIBUTE_RANGE_SIZE,  CU_POINTER_ATTRIBUTE_CONTEXT};
+  std::array<void*, attributes.size()> results = {&info.memory_type, &info.device,
+                                                  &info.managed,     &info.start,
+                                                  &info.size,        static_cast<void*>(&info.context)};
   check(call<"cuPointerGetAttributes", PFN_cuPointerGetAttributes_v7000>(
       static_cast<unsigned>(attributes.size()), attributes.data(), results.data(), pointer));
   return info;

@@ -1,6 +1,7 @@
 // Every call that inlane itself makes to the driver. Functions throw driver::Error, except those named try_*.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <memory>
 #include <optional>
 #include <span>
@@ -55,6 +56,7 @@ class ContextScope {
 // Such as "error 1 (CUDA_ERROR_INVALID_VALUE)".
 std::string describe(CUresult status);
 
+CUcontext current_context();
 int version();
 int device_count();
 CUdevice device_of(CUcontext context);
@@ -70,7 +72,7 @@ std::optional<CaptureInfo> try_capture_info(CUstream stream);
 
 struct CaptureState {
   // Work on the legacy stream would end any capture on a blocking stream.
-  enum class Status : std::uint8_t { kOutside, kInside, kInvalid, kWouldEndOne };
+  enum class Status : std::uint8_t { kOutside, kInside, kInvalid, kWouldEndOne, kUnknown };
   Status status = Status::kOutside;
   cuuint64_t id = 0;
 };
@@ -86,9 +88,11 @@ struct Parent {
   bool operator==(const Parent& other) const;
 };
 
+using Parents = boost::container::small_vector<Parent, 2>;
+
 std::vector<CUgraphNode> nodes(CUgraph graph);  // in creation order
 std::size_t node_count(CUgraph graph);
-std::vector<Parent> parents(CUgraphNode node);
+Parents parents(CUgraphNode node);
 CUgraphNodeType type(CUgraphNode node);
 OwnedGraph create_graph();
 OwnedGraph clone(CUgraph graph);
@@ -117,6 +121,9 @@ CUgraphNode add_event_wait(CUgraph graph, CUevent event);
 CUgraphNode add_event_record(CUgraph graph, CUevent event);
 void set_attribute(CUgraphNode node, CUlaunchAttributeID id, const CUlaunchAttributeValue& value);
 void set_enabled(CUgraphExec executable, CUgraphNode node, bool enabled);
+void set_kernel(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2& params);
+// True if the driver says that no node can have these parameters.
+bool refuses(const CUDA_MEMSET_NODE_PARAMS& params, CUcontext context) noexcept;
 void copy_attributes(CUgraphNode to, CUgraphNode from);
 
 std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params);
@@ -124,6 +131,9 @@ std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 std::vector<std::pair<std::size_t, std::size_t>> argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 // Takes a function, or a CUkernel that was passed as one.
 CUfunction function_of(CUfunction handle);
+CUfunction function_of(CUkernel kernel);  // in the current context
+// Loads the code for all contexts, and for good.
+CUkernel load_kernel(const char* ptx, const char* name);
 // 90 for a function that was built for sm_90.
 std::optional<int> try_ptx_version(CUfunction function);
 
@@ -133,6 +143,7 @@ struct PointerInfo {
   unsigned managed = 0;
   CUdeviceptr start = 0;  // of its allocation
   std::size_t size = 0;
+  CUcontext context = nullptr;  // null for memory that belongs to none, such as a pool's
 };
 PointerInfo pointer_info(CUdeviceptr pointer);
 // The start and size of what is mapped there. For virtual memory, the above gives the whole reserved range.

@@ -24,7 +24,7 @@ driver::OwnedGraph reordered_like(CUgraphExec executable, CUgraphNode node, CUgr
   const auto counterpart = counterpart_of(executable, node);
   if (child != nullptr && counterpart && counterpart->body != nullptr &&
       counterpart->body->changes_anything()) {
-    guarded([&] { result = rewrite_clone(child, *counterpart->body).graph; });
+    guarded_twice([&] { result = rewrite_clone(child, *counterpart->body).graph; });
   }
   return result;
 }
@@ -103,6 +103,22 @@ CUgraphNode node_in(CUgraphExec executable, CUgraphNode node) noexcept {
   return counterpart ? counterpart->node : node;
 }
 
+CUgraphNode same_kind_in(CUgraphExec executable, CUgraphNode node) noexcept {
+  const auto counterpart = counterpart_of(executable, node);
+  return counterpart && !counterpart->fill ? counterpart->node : node;
+}
+
+CUresult set_memset(Next<CUgraphExec, CUgraphNode, const CUDA_MEMSET_NODE_PARAMS*, CUcontext> next,
+                    CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS* params,
+                    CUcontext context) {
+  drop_watches(executable, node);
+  const auto counterpart = counterpart_of(executable, node);
+  if (params != nullptr && counterpart && counterpart->fill) {
+    return update_fill(executable, counterpart->node, *counterpart->fill, *params);
+  }
+  return next(executable, counterpart ? counterpart->node : node, params, context);
+}
+
 CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable,
                          CUgraphNode node, CUgraph child) {
   drop_watches(executable, node);
@@ -120,7 +136,14 @@ CUresult set_node_params(Next<CUgraphExec, CUgraphNode, CUgraphNodeParams*> next
       return next(executable, node_in(executable, node), &replaced);
     }
   }
-  return next(executable, node_in(executable, node), params);
+  if (params != nullptr && params->type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    if (const auto counterpart = counterpart_of(executable, node); counterpart && counterpart->fill) {
+      const CUDA_MEMSET_NODE_PARAMS_v2& set = params->memset;
+      return update_fill(executable, counterpart->node, *counterpart->fill,
+                         {set.dst, set.pitch, set.value, set.elementSize, set.width, set.height});
+    }
+  }
+  return next(executable, same_kind_in(executable, node), params);
 }
 
 }  // namespace inlane

@@ -18,12 +18,20 @@ CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable);
 // The handle by which the executable knows one of the program's nodes. Any other node is returned as it is,
 // for the driver to refuse.
 CUgraphNode node_in(CUgraphExec executable, CUgraphNode node) noexcept;
+// The same, but a fill kernel must not accept what its memset would refuse.
+CUgraphNode same_kind_in(CUgraphExec executable, CUgraphNode node) noexcept;
 
 template <class... Rest>
 CUresult on_executable_node(Next<CUgraphExec, CUgraphNode, Rest...> next, CUgraphExec executable,
                             CUgraphNode node, Rest... rest) {
   drop_watches(executable, node);
-  return next(executable, node_in(executable, node), rest...);
+  return next(executable, same_kind_in(executable, node), rest...);
+}
+
+inline CUresult enable_node(Next<CUgraphExec, CUgraphNode, unsigned> next, CUgraphExec executable,
+                            CUgraphNode node, unsigned enabled) {
+  drop_watches(executable, node);
+  return next(executable, node_in(executable, node), enabled);
 }
 
 inline CUresult ask_executable_node(Next<CUgraphExec, CUgraphNode, unsigned*> next, CUgraphExec executable,
@@ -31,6 +39,9 @@ inline CUresult ask_executable_node(Next<CUgraphExec, CUgraphNode, unsigned*> ne
   return next(executable, node_in(executable, node), answer);
 }
 
+CUresult set_memset(Next<CUgraphExec, CUgraphNode, const CUDA_MEMSET_NODE_PARAMS*, CUcontext> next,
+                    CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS* params,
+                    CUcontext context);
 CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable,
                          CUgraphNode node, CUgraph child);
 CUresult set_node_params(Next<CUgraphExec, CUgraphNode, CUgraphNodeParams*> next, CUgraphExec executable,

@@ -144,7 +144,7 @@ class GraphReader {
 std::optional<std::size_t> plain_chain_length(CUgraph graph) {
   const std::vector<CUgraphNode> nodes = driver::nodes(graph);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    const std::vector<driver::Parent> parents = driver::parents(nodes[i]);
+    const driver::Parents parents = driver::parents(nodes[i]);
     const bool follows = i == 0 ? parents.empty() : parents.size() == 1 && parents[0].node == nodes[i - 1];
     if (!follows || driver::type(nodes[i]) == CU_GRAPH_NODE_TYPE_GRAPH) {
       return std::nullopt;
@@ -163,7 +163,9 @@ Shape read_shape(CUgraph graph) {
   for (NodeIndex i = 0; i < shape.nodes.size(); ++i) {
     Node& node = shape.graph.nodes[i];
     node.id = i;
-    for (const driver::Parent& parent : driver::parents(shape.nodes[i])) {
+    const driver::Parents parents = driver::parents(shape.nodes[i]);
+    node.parents.reserve(parents.size());
+    for (const driver::Parent& parent : parents) {
       const CUgraphEdgeData& data = parent.data;
       node.parents.push_back({index.at(parent.node), {data.from_port, data.to_port, data.type}});
     }

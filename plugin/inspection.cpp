@@ -48,7 +48,13 @@ Inspection inspect_graph(void* handle, const char* passes) {
                       .driver_version = static_cast<std::uint32_t>(driver::version())};
   recording.before = read_graph(graph, {&capture, state.shared_ranges(), true, true});
   recording.findings = capture.notes ? capture.notes->findings : std::vector<Finding>();
-  run_pipeline(passes == nullptr ? std::vector<Pass>() : parse_pipeline(passes), recording);
+  std::vector<Pass> pipeline = passes == nullptr ? std::vector<Pass>() : parse_pipeline(passes);
+  // After either change, the program could no longer update the executable from its other graphs.
+  keep_edges(pipeline);
+  if (std::ranges::count(pipeline, kMemsetKernel, &Pass::name) > 0) {
+    throw InputError("memset-kernel only runs at instantiation: use `inlane run --passes +memset-kernel`");
+  }
+  run_pipeline(pipeline, recording);
   if (recording.after && has_strays(capture)) {
     pass_through(recording,
                  "it has strays, so the preloaded library repairs and rewrites it at instantiation");

@@ -55,7 +55,7 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
   }
   const bool accesses = settings.checks() || has_strays(job.capture);
   const bool chains_matter = accesses || std::ranges::any_of(settings.passes, [](const Pass& pass) {
-                               return pass.licence == Licence::kAddOrder && pass.name != kScratchStream;
+                               return pass.licence != Licence::kReorder && pass.name != kScratchStream;
                              });
   if (const auto length = chains_matter ? std::nullopt : plain_chain_length(graph)) {
     job.lanes_before = std::min<std::size_t>(*length, 1);
@@ -119,14 +119,16 @@ void report(Process& state, CUgraphExec executable, Job& job) {
   const std::size_t lanes_after = recording.after ? predict_lanes(*recording.after).count : job.lanes_before;
   state.summary.add(recording.outcome, job.lanes_before, lanes_after, Summary::Clock::now());
 
-  const std::string name = name_of(recording.source);
   if (recording.outcome == Outcome::kPassedThrough) {
     state.log.write_once(LogLevel::kWarn, recording.reason,
-                         name + " is passed through untouched: " + recording.reason);
+                         name_of(recording.source) + " is passed through untouched: " + recording.reason);
   }
-  state.log.write(LogLevel::kDebug, name + ": " + std::string(spelling(recording.outcome)) + ", lanes " +
-                                        std::to_string(job.lanes_before) + " -> " +
-                                        std::to_string(lanes_after) + " (predicted)");
+  if (state.log.shows(LogLevel::kDebug)) {
+    state.log.write(LogLevel::kDebug, name_of(recording.source) + ": " +
+                                          std::string(spelling(recording.outcome)) + ", lanes " +
+                                          std::to_string(job.lanes_before) + " -> " +
+                                          std::to_string(lanes_after) + " (predicted)");
+  }
   const std::filesystem::path file = publish(state, job);
   if (state.settings.checks()) {
     watch(state, executable, job, file);

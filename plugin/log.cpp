@@ -64,8 +64,10 @@ Log::Log(LogLevel level)
   logger_->set_level(to_spdlog(level));
 }
 
+bool Log::shows(LogLevel level) const { return logger_->should_log(to_spdlog(level)); }
+
 void Log::write(LogLevel level, const std::string& message) {
-  if (logger_->should_log(to_spdlog(level))) {
+  if (shows(level)) {
     logger_->log(to_spdlog(level), spdlog::string_view_t(printable(message)));
   }
 }

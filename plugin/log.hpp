@@ -23,6 +23,7 @@ class Log {
  public:
   explicit Log(LogLevel level);
 
+  [[nodiscard]] bool shows(LogLevel level) const;
   void write(LogLevel level, const std::string& message);
   // Only the first has the prefix. They are written at once, so that no other line comes between.
   void write_lines(LogLevel level, const std::vector<std::string>& lines);

@@ -50,7 +50,12 @@ Work NodeReader::read(CUgraphNode node, CUcontext context) {
     }
     case CU_GRAPH_NODE_TYPE_MEMSET: {
       const CUDA_MEMSET_NODE_PARAMS set = driver::memset_params(node);
-      return read_transfer(NodeKind::kMemset, set.elementSize * set.width, set.height, {set.dst}, context);
+      Work work =
+          read_transfer(NodeKind::kMemset, set.elementSize * set.width, set.height, {set.dst}, context);
+      if (set.height > 1) {
+        work.attributes.insert({{kRows, set.height}, {kPitch, set.pitch}, {kElementSize, set.elementSize}});
+      }
+      return work;
     }
     case CU_GRAPH_NODE_TYPE_EMPTY: return {.kind = NodeKind::kEmpty};
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT: return {.kind = NodeKind::kEventWait, .may_wait = true};
@@ -108,6 +113,8 @@ Work NodeReader::read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint
   }
   if (kind == NodeKind::kMemcpy && all_on_device && !work.may_wait) {
     work.attributes[kWithinDevice] = 1;
+  } else if (kind == NodeKind::kMemset && !all_on_device) {
+    work.attributes[kOffDevice] = 1;
   }
   return work;
 }

@@ -36,6 +36,7 @@ struct Process {
   std::atomic<bool> capturing = false;  // lets hooks skip the lock while no capture is open
   std::atomic<bool> has_declarations = !settings.kernels.empty();
   std::atomic<std::uint64_t> frees = 0;  // lets a launch skip its watches while nothing has changed
+  std::atomic<CUkernel> fill_kernel = nullptr;
 
   Locked<Captures> captures;
   Locked<Rewrites> rewrites;
@@ -83,6 +84,16 @@ void guarded(Action action) noexcept {
     action();
   } catch (const std::exception& error) {
     report_fault(error);
+  }
+}
+
+// For a share without which the program's call would fail, as when it updates a rewritten executable.
+template <class Action>
+void guarded_twice(Action action) noexcept {
+  try {
+    action();
+  } catch (const std::exception&) {
+    guarded(action);
   }
 }
 

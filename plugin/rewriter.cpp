@@ -4,6 +4,8 @@
 #include <tuple>
 #include <vector>
 
+#include "plugin/graph_reader.hpp"
+
 namespace inlane {
 namespace {
 
@@ -40,23 +42,24 @@ CUgraphNode copy_node(CUgraph graph, CUgraphNode node, CUcontext context) {
   }
 }
 
-// Replaces the planned nodes by copies, and returns `nodes` with the copies in their places.
-Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan) {
-  std::vector<std::vector<driver::Parent>> parents(nodes.size());
+// Replaces the nodes with these ids by what `create(id)` returns, in that order and with the same edges.
+template <class Create>
+void create_again(CUgraph graph, Nodes& nodes, std::span<const NodeIndex> ids, Create create) {
+  std::vector<driver::Parents> parents(nodes.size());
   std::ranges::transform(nodes, parents.begin(), driver::parents);
 
-  Nodes result = nodes;
-  std::unordered_map<CUgraphNode, CUgraphNode> copies;
-  for (const NodeIndex id : std::span(plan.order).subspan(plan.kept)) {
-    result[id] = copy_node(graph, nodes[id], plan.context);
-    copies.emplace(nodes[id], result[id]);
+  const Nodes old = nodes;
+  std::unordered_map<CUgraphNode, CUgraphNode> copies(ids.size());
+  for (const NodeIndex id : ids) {
+    nodes[id] = create(id);
+    copies.emplace(old[id], nodes[id]);
   }
 
   // A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To
   // keep their order, all from the first replaced parent on are removed, and only then added again.
   std::vector<std::pair<driver::Parent, CUgraphNode>> to_add;
   for (std::size_t id = 0; id < nodes.size(); ++id) {
-    const bool kept = result[id] == nodes[id];
+    const bool kept = nodes[id] == old[id];
     bool redo = !kept;
     for (driver::Parent& parent : parents[id]) {
       if (const auto copy = copies.find(parent.node); copy != copies.end()) {
@@ -66,47 +69,57 @@ Nodes reorder(CUgraph graph, const Nodes& nodes, const Plan& plan) {
         driver::remove_edge(graph, parent, nodes[id]);
       }
       if (redo) {
-        to_add.emplace_back(parent, result[id]);
+        to_add.emplace_back(parent, nodes[id]);
       }
     }
   }
-  for (const NodeIndex id : std::span(plan.order).subspan(plan.kept)) {
-    driver::destroy_node(nodes[id]);
+  for (const NodeIndex id : ids) {
+    driver::destroy_node(old[id]);
   }
   for (const auto& [parent, child] : to_add) {
     driver::add_edge(graph, parent, child);
   }
-
-  const bool as_planned = std::ranges::equal(driver::nodes(graph), plan.order, {}, {},
-                                             [&](NodeIndex id) { return result[id]; }) &&
-                          std::ranges::equal(result, parents, {}, driver::parents);
-  if (!as_planned) {
+  if (!std::ranges::equal(nodes, parents, {}, driver::parents)) {
     throw driver::Error("the driver's clone differs from the planned graph");
   }
-  return result;
 }
 
-std::vector<driver::Parent> handles_of(const std::vector<Edge>& edges, const Nodes& nodes) {
-  std::vector<driver::Parent> parents;
-  parents.reserve(edges.size());
+driver::Parents handles_of(const std::vector<Edge>& edges, const Nodes& nodes) {
+  driver::Parents parents;
   for (const Edge& edge : edges) {
     parents.push_back({nodes.at(edge.from), {edge.data.from_port, edge.data.to_port, edge.data.type, {}}});
   }
   return parents;
 }
 
-void edit(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays, Nodes& nodes) {
-  // Edges go by position, so in a graph that was recorded in another order they would join the wrong nodes.
-  const auto has_parents = [&](std::size_t id, const std::vector<Edge>& edges) {
-    return driver::parents(nodes[id]) == handles_of(edges, nodes);
-  };
-  bool fits = nodes.size() + plan.added.size() == plan.order.size();
+enum class Pairing : std::uint8_t { kByCreationOrder, kByTopology };
+
+// The graph's nodes, by the ids that the plan knows them by.
+Nodes planned_nodes(CUgraph graph, const Plan& plan, Pairing pairing) {
+  Nodes nodes = driver::nodes(graph);
+  if (nodes.size() + plan.added.size() != plan.order.size()) {
+    throw ShapeMismatch();
+  }
+  bool fits = true;
   for (std::size_t id = 0; fits && id < plan.shape.size(); ++id) {
-    fits = has_parents(id, plan.shape[id]);
+    fits = driver::parents(nodes[id]) == handles_of(plan.shape[id], nodes);
   }
-  if (!fits) {
-    throw driver::Error("the graph does not have the shape that was planned for");
+  if (fits) {
+    return nodes;
   }
+  // Strays are known by their positions, which another order of creation would change.
+  const std::optional<Order> partners = pairing == Pairing::kByTopology && plan.added.empty()
+                                            ? pair_nodes(plan.shape, topology_of(read_shape(graph).graph))
+                                            : std::nullopt;
+  if (!partners) {
+    throw ShapeMismatch();
+  }
+  Nodes paired(nodes.size());
+  std::ranges::transform(*partners, paired.begin(), [&](NodeIndex partner) { return nodes[partner]; });
+  return paired;
+}
+
+void edit(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays, Nodes& nodes) {
   for (const auto& [id, stray] : plan.added) {
     if (stray >= strays.size() || strays[stray].node == nullptr) {
       throw driver::Error("the plan would add a stray that was not kept");
@@ -119,93 +132,105 @@ void edit(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays, No
     }
   }
   for (const auto& [id, edges] : plan.parents) {
-    for (const driver::Parent& parent : handles_of(edges, nodes)) {
+    const driver::Parents parents = handles_of(edges, nodes);
+    for (const driver::Parent& parent : parents) {
       driver::add_edge(graph, parent, nodes[id]);
     }
-    if (!has_parents(id, edges)) {
+    if (driver::parents(nodes[id]) != parents) {
       throw driver::Error("the driver's graph differs from the planned one");
     }
   }
 }
 
-void apply(CUgraph graph, CUgraph clone, const Plan& plan, std::span<const StrayNote> strays,
-           CUgraphNode owner, RewrittenClone& into) {
-  const Nodes own = driver::nodes(graph);
-  Nodes cloned(own.size());
-  std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) {
-    return clone == graph ? node : driver::find_in_clone(node, clone);
-  });
-  edit(clone, plan, strays, cloned);
-  if (plan.kept < cloned.size()) {
-    cloned = reorder(clone, cloned, plan);
+// An update may bring something that could not replace the memset. Then this returns a node that the driver
+// refuses in the place of the fill, too.
+CUgraphNode fill_for(CUgraph graph, CUgraphNode node, Fill& fill) {
+  if (driver::type(node) == CU_GRAPH_NODE_TYPE_MEMSET) {
+    if (const CUDA_MEMSET_NODE_PARAMS params = driver::memset_params(node); fill.accepts(params)) {
+      return add_fill(graph, fill, params);
+    }
   }
-  for (std::size_t id = 0; id < own.size(); ++id) {
-    into.counterparts[own[id]] = {cloned[id], owner, nullptr};
+  return driver::add_empty(graph);
+}
+
+struct Application {
+  Pairing pairing;
+  RewrittenClone& into;
+
+  void apply(CUgraph graph, CUgraph clone, const Plan& plan, std::span<const StrayNote> strays,
+             CUgraphNode owner) const {
+    const Nodes own = planned_nodes(graph, plan, pairing);
+    Nodes cloned(own.size());
+    std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) {
+      return clone == graph ? node : driver::find_in_clone(node, clone);
+    });
+    edit(clone, plan, strays, cloned);
+    const std::map<NodeIndex, Fill> fills = reorder(clone, plan, cloned);
+    for (NodeIndex id = 0; id < own.size(); ++id) {
+      const auto fill = fills.find(id);
+      into.counterparts[own[id]] = {
+          cloned[id], owner, nullptr,
+          fill == fills.end() ? nullptr : std::make_shared<const Fill>(fill->second)};
+    }
+    for (const auto& [id, stray] : plan.added) {
+      into.added.push_back(cloned[id]);
+    }
+    for (const auto& [id, body] : plan.bodies) {
+      into.counterparts[own[id]].body = body;
+      apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, {}, own[id]);
+    }
   }
-  for (const auto& [id, stray] : plan.added) {
-    into.added.push_back(cloned[id]);
+
+  // Returns the fills, with their contexts.
+  std::map<NodeIndex, Fill> reorder(CUgraph graph, const Plan& plan, Nodes& nodes) const {
+    std::map<NodeIndex, Fill> fills = plan.fills;
+    Order ids(plan.order.begin() + static_cast<std::ptrdiff_t>(plan.kept), plan.order.end());
+    if (pairing == Pairing::kByTopology) {
+      std::erase_if(ids, [&](NodeIndex id) { return !fills.contains(id); });
+    }
+    if (ids.empty()) {
+      return fills;
+    }
+    create_again(graph, nodes, ids, [&](NodeIndex id) {
+      const auto fill = fills.find(id);
+      return fill == fills.end() ? copy_node(graph, nodes[id], plan.context)
+                                 : fill_for(graph, nodes[id], fill->second);
+    });
+    if (pairing == Pairing::kByCreationOrder &&
+        !std::ranges::equal(driver::nodes(graph), plan.order, {}, {},
+                            [&](NodeIndex id) { return nodes[id]; })) {
+      throw driver::Error("the driver's clone is not in the planned order");
+    }
+    return fills;
   }
-  for (const auto& [id, body] : plan.bodies) {
-    into.counterparts[own[id]].body = body;
-    apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, {}, own[id], into);
-  }
+};
+
+RewrittenClone apply_to_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes, Pairing pairing) {
+  const auto strays = notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>();
+  RewrittenClone clone{driver::clone(graph), {}};
+  clone.counterparts.reserve(plan.order.size());
+  Application{pairing, clone}.apply(graph, clone.graph.get(), plan, strays, nullptr);
+  return clone;
 }
 
 }  // namespace
 
-Plan::Plan(const Graph& before, const Graph& after, CUcontext capture_context)
-    : kept(count_kept(after)), context(capture_context) {
-  for (const Node& node : after.nodes) {
-    order.push_back(node.id);
-    std::vector<Edge> edges = node.parents;
-    for (Edge& edge : edges) {
-      edge.from = after.nodes[edge.from].id;
-    }
-    const bool is_new = node.id >= before.nodes.size();
-    if (is_new && node.stray) {
-      added.emplace(node.id, *node.stray);
-    }
-    if (is_new || edges != before.nodes[node.id].parents) {
-      parents.emplace(node.id, std::move(edges));
-    }
-    for (const Graph& body : node.bodies) {
-      bodies.emplace(node.id,
-                     std::make_shared<const Plan>(before.nodes.at(node.id).bodies.at(0), body, nullptr));
-    }
-  }
-  if (!parents.empty()) {
-    std::ranges::transform(before.nodes, std::back_inserter(shape), &Node::parents);
-    strays = before.strays;
-    std::ranges::for_each(strays, [](Stray& stray) { stray.work.accesses = {}; });
-  }
-}
-
-bool Plan::edits_anything() const {
-  return !parents.empty() ||
-         std::ranges::any_of(bodies, [](const auto& body) { return body.second->edits_anything(); });
-}
-
-bool Plan::changes_anything() const {
-  return kept < order.size() || !parents.empty() ||
-         std::ranges::any_of(bodies, [](const auto& body) { return body.second->changes_anything(); });
-}
-
 RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes) {
-  const auto strays = notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>();
-  RewrittenClone clone{driver::clone(graph), {}};
-  clone.counterparts.reserve(plan.order.size());
-  apply(graph, clone.graph.get(), plan, strays, nullptr, clone);
-  return clone;
+  return apply_to_clone(graph, plan, notes, Pairing::kByCreationOrder);
+}
+
+RewrittenClone edit_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes) {
+  return apply_to_clone(graph, plan, notes, Pairing::kByTopology);
 }
 
 RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan) {
   RewrittenClone result;
-  apply(graph, graph, plan, {}, nullptr, result);
+  Application{Pairing::kByCreationOrder, result}.apply(graph, graph, plan, {}, nullptr);
   return result;
 }
 
 std::vector<CUgraphNode> edit_in_place(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays) {
-  Nodes nodes = driver::nodes(graph);
+  Nodes nodes = planned_nodes(graph, plan, Pairing::kByCreationOrder);
   edit(graph, plan, strays, nodes);
   return nodes;
 }

@@ -1,40 +1,27 @@
 // Applies a rewrite to a private clone. The program's own graph is only read.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <unordered_map>
 
-#include "capture/graph.hpp"
 #include "plugin/captures.hpp"
 #include "plugin/driver.hpp"
+#include "plugin/plan.hpp"
 
 namespace inlane {
 
-// A rewrite without the graph's contents, so that it also fits another graph of the same shape.
-struct Plan {
-  // First, nodes and edges are added. These four are empty unless a pass did that.
-  std::vector<std::vector<Edge>> shape;            // each node's parents in the program's graph
-  std::vector<Stray> strays;                       // without their accesses
-  std::map<NodeIndex, std::uint32_t> added;        // the stray that each new node is made from
-  std::map<NodeIndex, std::vector<Edge>> parents;  // by id, where they change
-
-  Order order;                  // the ids of all nodes, in their new creation order
-  std::size_t kept = 0;         // those after the first `kept` are created again
-  CUcontext context = nullptr;  // for copies and memsets
-  std::map<NodeIndex, std::shared_ptr<const Plan>> bodies;  // for every child-graph node
-
-  Plan(const Graph& before, const Graph& after, CUcontext capture_context);
-
-  [[nodiscard]] bool edits_anything() const;  // other than the creation order
-  [[nodiscard]] bool changes_anything() const;
+// The graph is not one that the plan was made for. An update from it would fail without inlane too.
+class ShapeMismatch : public driver::Error {
+ public:
+  ShapeMismatch() : driver::Error("the graph does not have the shape that was planned for") {}
 };
 
 // What stands for one of the program's nodes in the clone.
 struct Counterpart {
   CUgraphNode node = nullptr;
-  CUgraphNode owner = nullptr;       // the program's child-graph node that holds it, if any
-  std::shared_ptr<const Plan> body;  // of a child-graph node
+  CUgraphNode owner = nullptr;         // the program's child-graph node that holds it, if any
+  std::shared_ptr<const Plan> body{};  // of a child-graph node
+  std::shared_ptr<const Fill> fill{};  // if it is a kernel, and the program's node a memset
 };
 
 struct RewrittenClone {
@@ -45,6 +32,10 @@ struct RewrittenClone {
 
 // Throws if the driver refuses a step, or if the clone then differs from the plan in any node or edge.
 RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes = nullptr);
+
+// For an update that pairs nodes by topology. The graph may have been created in another order, and the clone
+// keeps that order.
+RewrittenClone edit_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes);
 
 // Carries the whole plan out on the graph itself. The result owns no graph.
 RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan);

@@ -27,7 +27,11 @@ constinit thread_local std::optional<bool> t_asked_about_capturing;
 
 void note_tensor(std::uint64_t start, std::int64_t size) {
   if (size < 0) {
-    free_blocks(BufferKind::kTensor, start, 1, [] { return CUDA_SUCCESS; });
+    Process* state = existing_process();
+    if (state != nullptr &&
+        !state->memory.with([&](Memory& memory) { return memory.map.retire_unwatched_tensor(start); })) {
+      free_blocks(BufferKind::kTensor, start, 1, [] { return CUDA_SUCCESS; });
+    }
     return;
   }
   // torch.compile chooses the pool by thread, and so does not ask.

@@ -67,7 +67,7 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
   Rewrites::Repair repair;
   RewrittenClone clone;
   bool repaired = false;
-  guarded([&] {
+  guarded_twice([&] {
     const auto plan = state->rewrites.with([&](const Rewrites& rewrites) {
       repair = rewrites.repair_of(executable);
       return rewrites.plan_of(executable);
@@ -77,7 +77,21 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
       // Without new strays to take their places, the added nodes keep their old work and are disabled.
       repaired = !repair.nodes.empty() && has_same_strays(capture, *plan);
       const auto& notes = repaired ? capture.notes : repair.notes;
-      clone = rewrite_clone(graph, *plan, notes.get());
+      if (plan->edits_anything() && plan->added.empty()) {
+        state->log.write_once(
+            LogLevel::kInfo, "updates through a clone",
+            "an executable whose edges or memsets were changed is updated through a clone, which "
+            "takes longer. If that is frequent, run with --passes +keep-edges,-memset-kernel.");
+      }
+      try {
+        clone = by_creation_order ? rewrite_clone(graph, *plan, notes.get())
+                                  : edit_clone(graph, *plan, notes.get());
+      } catch (const ShapeMismatch&) {
+        // Programs try updates to find out whether they fit. Only a repair can be to blame if one does not.
+        if (!repair.nodes.empty()) {
+          throw;
+        }
+      }
     }
   });
   const CUresult status = attempt(clone.graph ? clone.graph.get() : graph);
@@ -85,12 +99,12 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
     own_nodes(clone, error_nodes);
     return status;
   }
-  guarded([&] {
+  guarded_twice([&] {
     for (CUgraphNode node : repair.nodes) {
       driver::set_enabled(executable, node, repaired || !clone.graph);
     }
-    report_update(*state, executable, graph, capture, repaired);
   });
+  guarded([&] { report_update(*state, executable, graph, capture, repaired); });
   return status;
 }
 

@@ -13,6 +13,7 @@ class Overview:
     capture_streams: int
     forks: int
     joins: int
+    costly_memsets: int
     lanes: int
     lane_of: list[int]
 

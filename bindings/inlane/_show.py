@@ -11,7 +11,7 @@ from rich.table import Table
 
 from inlane._core import Activity, Recording
 from inlane._graph import Graph
-from inlane._text import printable
+from inlane._text import counted, printable
 
 Summary = dict[str, Any]
 
@@ -54,12 +54,18 @@ def summarise(file: Path, recording: Recording) -> Summary:
         "lanes": result.lanes,
         "lanes_source": "predicted",
         "lane_of": result.lane_of,
+        "costly_memsets": result.costly_memsets,
         "findings": findings_of(recording),
     }
     if source.origin != "capture":
         summary |= {"forks": None, "joins": None}
     if source.origin == "trace":
-        summary |= {"edges": None, "width": None, **measured(recording.result.activity())}
+        summary |= {
+            "edges": None,
+            "width": None,
+            "costly_memsets": None,
+            **measured(recording.result.activity()),
+        }
     if recording.outcome == "rewritten":
         summary["lanes_before"] = recording.before.lanes()
     return summary
@@ -117,6 +123,11 @@ def print_summaries(
     for summary in summaries:
         if summary["reason"]:
             out.print(printable(f"{summary['name']} was passed through: {summary['reason']}"))
+    if costly := [count for summary in summaries if (count := summary["costly_memsets"])]:
+        out.print(
+            f"{sum(costly)} small memsets in {counted(len(costly), 'graph')} slow every launch down. "
+            "`--passes +memset-kernel` replaces them by kernels."
+        )
     findings = [*other_findings, *(finding for summary in summaries for finding in summary["findings"])]
     if kinds := sorted({printable(finding["id"]) for finding in findings if not finding["suppressed"]}):
         out.print(f"Findings: {', '.join(kinds)}. `inlane check` lists them.")

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "passes/lane_model.hpp"
 #include "passes/verifier.hpp"
@@ -55,17 +56,72 @@ TEST(JoinAdjacent, LeavesAloneWhatItCannotImprove) {
   }
 }
 
+TEST(JoinAdjacent, TakesForksOfManyStreamsToTheWidthWithTheMainChainOnOneLane) {
+  for (StreamIndex sides = 2; sides < 10; ++sides) {
+    for (const bool new_streams : {false, true}) {
+      SCOPED_TRACE(std::to_string(sides) + (new_streams ? " new streams" : " streams"));
+      const Graph before = fanned(12, sides, new_streams);
+      const Graph after = result_of(before);
+      const Lanes lanes = predict_lanes(after);
+      EXPECT_EQ(lanes.count, sides + 1);
+      std::set<std::uint32_t> main_lanes;
+      for (std::size_t i = 0; i < after.nodes.size(); ++i) {
+        if (after.nodes[i].work.stream == 0) {
+          main_lanes.insert(lanes.of[i]);
+        }
+      }
+      EXPECT_EQ(main_lanes.size(), 1);
+    }
+  }
+}
+
+TEST(JoinAdjacent, KeepsTheEdgesWhereAnOrderIsEnough) {
+  for (const Graph& before : {layered(43, true), fanned(12, 2, false)}) {
+    EXPECT_EQ(count_edges(result_of(before)), count_edges(before));
+  }
+}
+
+TEST(JoinAdjacent, TakesIrregularGraphsCloseToTheirWidth) {
+  std::mt19937 random(5);
+  std::size_t lanes = 0;
+  std::size_t widths = 0;
+  for (std::uint32_t round = 0; round < 300; ++round) {
+    const Graph graph = irregular(random, 12 + round % 89, 2 + round % 7);
+    lanes += lanes_after(graph);
+    widths += width(Dag(graph));
+  }
+  EXPECT_GE(lanes, widths);
+  EXPECT_LE(10 * lanes, 11 * widths);
+}
+
 TEST(JoinAdjacent, CopesWithAVeryDeepGraph) { EXPECT_EQ(lanes_after(layered(5000, true)), 3); }
 
+bool is_full(const Edge& edge) { return edge.data == EdgeData{}; }
+
+Graph with_full_edges_only(Graph graph) {
+  for (Node& node : graph.nodes) {
+    std::erase_if(node.parents, [](const Edge& edge) { return !is_full(edge); });
+  }
+  return graph;
+}
+
 // These restate the promises without the verifier's help.
-void expect_same_nodes_and_ordering(const Graph& before, const Graph& after) {
+void expect_same_nodes_and_ordering(const Graph& before, const Graph& after, bool same_edges) {
   ASSERT_EQ(after.nodes.size(), before.nodes.size());
   Order ids;
   for (const Node& node : after.nodes) {
     ids.push_back(node.id);
   }
-  EXPECT_EQ(reordered(after, positions_in(ids)), before);
+  Graph restored = reordered(after, positions_in(ids));
+  for (Node& node : restored.nodes) {
+    const std::vector<Edge>& edges = before.nodes[node.id].parents;
+    if (!same_edges && std::ranges::all_of(edges, is_full) && std::ranges::all_of(node.parents, is_full)) {
+      node.parents = edges;
+    }
+  }
+  EXPECT_EQ(restored, before);
   EXPECT_EQ(reachability(after), reachability(before));
+  EXPECT_EQ(reachability(with_full_edges_only(after)), reachability(with_full_edges_only(before)));
   std::erase_if(ids, [&](NodeIndex id) { return !before.nodes[id].work.may_wait; });
   EXPECT_TRUE(std::ranges::is_sorted(ids));
 }
@@ -76,13 +132,15 @@ TEST(JoinAdjacent, KeepsItsPromisesOnRandomCaptures) {
   for (int round = 0; round < 3000 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const Graph before = round % 3 == 0 ? without_streams(random_capture(random)) : random_capture(random);
-    const std::optional<Graph> after = join_adjacent(before);
-    EXPECT_EQ(join_adjacent(before), after);
+    const bool same_edges = round % 4 == 0;
+    const auto pass = same_edges ? join_adjacent_keeping_edges : join_adjacent;
+    const std::optional<Graph> after = pass(before);
+    EXPECT_EQ(pass(before), after);
     if (after) {
       ++rewritten;
-      expect_same_nodes_and_ordering(before, *after);
+      expect_same_nodes_and_ordering(before, *after, same_edges);
       EXPECT_LT(predict_lanes(*after).count, predict_lanes(before).count);
-      EXPECT_EQ(join_adjacent(*after), std::nullopt);
+      EXPECT_EQ(pass(*after), std::nullopt);
       EXPECT_NO_THROW(verify(before, *after));
     }
   }

@@ -46,27 +46,44 @@ TEST_F(VerifierTest, ChangedAttribute) {
 
 TEST_F(VerifierTest, LostEdge) {
   join().parents.pop_back();
-  expect_refusal("different parents");
+  expect_refusal("no longer waits");
 }
 
 TEST_F(VerifierTest, AddedEdge) {
-  join().parents.push_back({0});
-  expect_refusal("different parents");
+  node(3).parents.push_back({static_cast<NodeIndex>(&node(1) - after_.nodes.data())});
+  expect_refusal("node 3 has a new parent that it did not wait for");
+}
+
+TEST_F(VerifierTest, AddedEdgeThatOnlyAProgrammaticOneImplies) {
+  before_ = graph_of({{}, {0}, {1}});
+  after_ = graph_of({{}, {0}, {1, 0}});
+  before_.nodes[1].parents[0].data = after_.nodes[1].parents[0].data = {1, 0, 1};
+  expect_refusal("node 2 has a new parent");
+  std::swap(before_, after_);
+  expect_refusal("node 2 no longer waits");
+}
+
+TEST_F(VerifierTest, DroppedEdgeThatOnlyAMemsetImplies) {
+  before_ = graph_of({{}, {0}, {1, 0}});
+  after_ = graph_of({{}, {0}, {1}});
+  before_.nodes[1].work.kind = after_.nodes[1].work.kind = NodeKind::kMemset;
+  expect_refusal("node 2 no longer waits");
 }
 
 TEST_F(VerifierTest, EdgeFromNowhere) {
   join().parents[0].from = 1000;
-  expect_refusal("different parents");
+  expect_refusal("does not exist");
 }
 
-TEST_F(VerifierTest, SwappedParents) {
+TEST_F(VerifierTest, SwappedParentsBesideAProgrammaticEdge) {
+  before_.nodes[join().id].parents[0].data = join().parents[0].data = {1, 0, 1};
   std::ranges::reverse(join().parents);
-  expect_refusal("another order");
+  expect_refusal("has a programmatic edge, and its parents changed");
 }
 
 TEST_F(VerifierTest, FullEdgeMadeProgrammatic) {
   join().parents[0].data = {1, 0, 1};
-  expect_refusal("different parents");
+  expect_refusal("has a programmatic edge, and its parents changed");
 }
 
 TEST_F(VerifierTest, FixedNodeCreatedAgain) {
@@ -91,7 +108,7 @@ TEST_F(VerifierTest, FaultInAChildGraph) {
   join().parents.pop_back();
   before_ = nested(before_);
   after_ = nested(after_);
-  expect_refusal("different parents");
+  expect_refusal("no longer waits");
 }
 
 TEST_F(VerifierTest, NoGain) {

@@ -23,7 +23,7 @@ for _ in range(2):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("drop-join", "the verifier stopped pass drop-join: node 4 has different parents"),
+        ("drop-join", "the verifier stopped pass drop-join: node 4 no longer waits for one of its parents"),
         ("give-up", "it gave up"),
     ],
 )

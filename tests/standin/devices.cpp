@@ -126,6 +126,32 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
+CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* /*jit_options*/,
+                           void** /*jit_values*/, unsigned /*jit_count*/, CUlibraryOption* /*options*/,
+                           void** /*values*/, unsigned /*count*/) {
+  return api([&] {
+    CUmodule module = pool<CUmod_st>().create();
+    module->text = static_cast<const char*>(code);
+    *library = reinterpret_cast<CUlibrary>(module);
+  });
+}
+
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  return api([&] {
+    CUmod_st& module = live(reinterpret_cast<CUmodule>(library));
+    require(module.text.find(std::string(".entry ") + name + "(") != std::string::npos, CUDA_ERROR_NOT_FOUND);
+    *kernel = reinterpret_cast<CUkernel>(
+        &module.functions.try_emplace(name, CUfunc_st{name, 0, true}).first->second);
+  });
+}
+
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  return api([&] {
+    current_context();
+    *function = reinterpret_cast<CUfunction>(kernel);
+  });
+}
+
 CUresult cuFuncGetName(const char** name, CUfunction function) {
   return api([&] { *name = function->name.c_str(); });
 }

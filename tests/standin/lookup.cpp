@@ -3,10 +3,37 @@
 
 #include <cstdlib>
 #include <string_view>
+#include <utility>
 
 #include "tests/standin/objects.hpp"
 
 using namespace standin;
+
+namespace {
+
+// Fails one of the calls that the program did not make itself.
+struct Countdown {
+  std::string programs_own;
+  int calls_left = 0;
+  const char* failed = nullptr;
+};
+
+Countdown& countdown() {
+  static auto* const kCountdown = new Countdown;
+  return *kCountdown;
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] void standin_program_calls(const char* symbol) {
+  countdown().programs_own = symbol;
+}
+
+// Returns the function that failed since the last call, if any.
+extern "C" [[gnu::visibility("default")]] const char* standin_fail_other_call(int nth) {
+  countdown().calls_left = nth;
+  return std::exchange(countdown().failed, nullptr);
+}
 
 namespace standin {
 
@@ -23,6 +50,11 @@ int setting(const char* name, int otherwise) {
 void inject_failure(const char* symbol) {
   static const char* const kWanted = std::getenv("STANDIN_FAIL");
   static int calls = 0;
+  if (Countdown& own = countdown();
+      own.calls_left > 0 && own.programs_own != symbol && --own.calls_left == 0) {
+    own.failed = symbol;
+    require(false, CUDA_ERROR_OUT_OF_MEMORY);
+  }
   if (kWanted != nullptr && std::string_view(kWanted).starts_with(std::string(symbol) + ":")) {
     require(std::string(symbol) + ":" + std::to_string(++calls) != kWanted, CUDA_ERROR_OUT_OF_MEMORY);
   }

@@ -14,6 +14,7 @@ struct Block {
   std::size_t size = 0;
   CUmemorytype type = CU_MEMORYTYPE_DEVICE;
   int device = 0;
+  CUcontext context = nullptr;
 };
 
 struct Allocation {};
@@ -30,7 +31,9 @@ CUdeviceptr reserve(std::size_t size) {
 
 CUdeviceptr allocate(std::size_t size, CUmemorytype type) {
   forbid_during_capture();
-  return blocks().emplace(reserve(size), Block{size, type, current_context()->device}).first->first;
+  return blocks()
+      .emplace(reserve(size), Block{size, type, current_context()->device, current_context()})
+      .first->first;
 }
 
 CUmemGenericAllocationHandle new_allocation() {
@@ -86,6 +89,17 @@ CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t size) {
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter)
+void standin::check_memset(const CUDA_MEMSET_NODE_PARAMS& params) {
+  const std::size_t size = params.elementSize;
+  require((size == 1 || size == 2 || size == 4) && params.dst % size == 0 && params.width > 0 &&
+          params.height > 0);
+  require(params.height == 1 || (params.pitch % size == 0 && params.pitch >= params.width * size));
+  const auto after = blocks().upper_bound(params.dst);
+  require(after != blocks().begin() &&
+          params.dst + (params.height - 1) * params.pitch + params.width * size <=
+              std::prev(after)->first + std::prev(after)->second.size);
+}
+
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** results,
                                 CUdeviceptr pointer) {
   return api([&] {
@@ -102,6 +116,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
         case CU_POINTER_ATTRIBUTE_IS_MANAGED: answer(0U); break;
         case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: answer(start); break;
         case CU_POINTER_ATTRIBUTE_RANGE_SIZE: answer(block.size); break;
+        case CU_POINTER_ATTRIBUTE_CONTEXT: answer(reinterpret_cast<std::uintptr_t>(block.context)); break;
         default: require(false);
       }
     }

@@ -35,7 +35,10 @@ CUresult cuGraphAddMemcpyNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
 
 CUresult cuGraphAddMemsetNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count,
                               const CUDA_MEMSET_NODE_PARAMS* params, CUcontext context) {
-  return api([&] { add(node, graph, parents, count, memset_work(*params, context)); });
+  return api([&] {
+    check_memset(*params);
+    add(node, graph, parents, count, memset_work(*params, context));
+  });
 }
 
 CUresult cuGraphAddEmptyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* parents, size_t count) {

@@ -2,10 +2,10 @@
 //
 // It is a test double and proves nothing about a GPU: tests/conformance keeps it in step with the real
 // driver. Work runs on the CPU, and every kernel, whatever its name, does what mix.ptx
-// does.
+// does. The exception is the one that is loaded as a library, which does what inlane's fill does.
 //
 // STANDIN_DEVICES sets the device count, STANDIN_VERSION the driver version, and STANDIN_FAIL=SYMBOL:N makes
-// the Nth call of a function fail.
+// the Nth call of a function fail. lookup.cpp has a second way to inject failures.
 #pragma once
 
 #include <algorithm>
@@ -32,6 +32,7 @@ struct CUctx_st {
 struct CUfunc_st {
   std::string name;
   int target = 0;
+  bool fills = false;
 };
 
 struct CUmod_st {
@@ -201,6 +202,8 @@ Work memset_work(const CUDA_MEMSET_NODE_PARAMS& params, CUcontext context);
 Work event_work(CUgraphNodeType type, CUevent event);
 Work plain_work(CUgraphNodeType type);
 void perform(const Work& work);
+
+void check_memset(const CUDA_MEMSET_NODE_PARAMS& params);  // in memory.cpp
 
 // queue.cpp
 CUstream_st& legacy_stream();

@@ -18,6 +18,16 @@ int attribute(const Work& work, CUlaunchAttributeID id) {
   return work.attributes.contains(id) ? work.attributes.at(id).priority : 0;  // any member that is one int
 }
 
+// One row may become any other. Several must keep their shape.
+bool fits_memset(const Work& fresh, const Work& old) {
+  const auto shape = [](const CUDA_MEMSET_NODE_PARAMS_v2& set) {
+    return set.height == 1 ? std::array<std::size_t, 4>{}
+                           : std::array{set.height, set.width, set.pitch, std::size_t{set.elementSize}};
+  };
+  return fresh.params.type != CU_GRAPH_NODE_TYPE_MEMSET ||
+         shape(fresh.params.memset) == shape(old.params.memset);
+}
+
 void check_compatible(const CUgraphExec_st& executable, CUgraphNode fresh, CUgraphNode old,
                       CUgraphExecUpdateResultInfo& info) {
   const auto differ = [&](CUlaunchAttributeID id) {
@@ -29,6 +39,9 @@ void check_compatible(const CUgraphExec_st& executable, CUgraphNode fresh, CUgra
   }
   if (type == CU_GRAPH_NODE_TYPE_KERNEL && fresh->work.params.kernel.ctx != old->work.params.kernel.ctx) {
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE, fresh);
+  }
+  if (!fits_memset(fresh->work, old->work)) {
+    refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED, fresh);
   }
   if (differ(CU_LAUNCH_ATTRIBUTE_COOPERATIVE) ||
       (differ(CU_LAUNCH_ATTRIBUTE_PRIORITY) &&
@@ -114,7 +127,7 @@ void update(const CUgraphExec_st& executable, const CUgraph_st& fresh, CUgraph_s
 
 void set_work(CUgraphExec executable, CUgraphNode node, Work work) {
   CUgraphNode_st& target = own(executable, node);
-  require(target.work.params.type == work.params.type);
+  require(target.work.params.type == work.params.type && fits_memset(work, target.work));
   if (CUgraph body = body_of(target)) {
     CUgraphExecUpdateResultInfo info{};
     update(*executable, live(work.params.graph.graph), *body, true, info);
@@ -160,7 +173,10 @@ CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec executable, CUgraphNode node
 
 CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_MEMSET_NODE_PARAMS* params, CUcontext context) {
-  return api([&] { set_work(executable, node, memset_work(*params, context)); });
+  return api([&] {
+    check_memset(*params);
+    set_work(executable, node, memset_work(*params, context));
+  });
 }
 
 CUresult cuGraphExecHostNodeSetParams(CUgraphExec executable, CUgraphNode node,

@@ -21,6 +21,29 @@ MixArguments read_arguments(void* const* list, void* const* extra) {
   return arguments;
 }
 
+void mix(const MixArguments& given) { *given.out = (*given.a * 31U + *given.b) * 2654435761U + given.salt; }
+
+// Its arguments have the same sizes: the start, the pitch, a row's bytes, the rows and a pattern.
+void fill(const MixArguments& given) {
+  const auto pitch = reinterpret_cast<std::uintptr_t>(given.a);
+  const auto row_bytes = reinterpret_cast<std::uintptr_t>(given.b);
+  for (std::size_t row = 0; row < given.salt; ++row) {
+    const auto start = reinterpret_cast<std::uintptr_t>(given.out) + row * pitch;
+    for (std::uintptr_t at = start; at < start + row_bytes; ++at) {
+      *reinterpret_cast<std::uint8_t*>(at) = static_cast<std::uint8_t>(given.cycles >> (8 * (at % 4)));
+    }
+  }
+}
+
+void set(const CUDA_MEMSET_NODE_PARAMS_v2& params) {
+  for (std::size_t row = 0; row < params.height; ++row) {
+    for (std::size_t i = 0; i < params.width; ++i) {
+      std::memcpy(reinterpret_cast<void*>(params.dst + row * params.pitch + i * params.elementSize),
+                  &params.value, params.elementSize);
+    }
+  }
+}
+
 }  // namespace
 
 Work plain_work(CUgraphNodeType type) {
@@ -64,6 +87,9 @@ Work event_work(CUgraphNodeType type, CUevent event) {
 }
 
 Work work_from(const CUgraphNodeParams& params) {
+  if (const auto& set = params.memset; params.type == CU_GRAPH_NODE_TYPE_MEMSET) {
+    check_memset({set.dst, set.pitch, set.value, set.elementSize, set.width, set.height});
+  }
   if (params.type != CU_GRAPH_NODE_TYPE_KERNEL) {
     return {params, {}, {}};
   }
@@ -78,21 +104,14 @@ void perform(const Work& work) {
     return type == CU_MEMORYTYPE_HOST ? const_cast<void*>(host) : reinterpret_cast<void*>(device);
   };
   switch (params.type) {
-    case CU_GRAPH_NODE_TYPE_KERNEL:
-      *work.arguments.out = (*work.arguments.a * 31U + *work.arguments.b) * 2654435761U + work.arguments.salt;
-      break;
+    case CU_GRAPH_NODE_TYPE_KERNEL: (params.kernel.func->fills ? fill : mix)(work.arguments); break;
     case CU_GRAPH_NODE_TYPE_MEMCPY: {
       const CUDA_MEMCPY3D& copy = params.memcpy.copyParams;
       std::memmove(address(copy.dstMemoryType, copy.dstHost, copy.dstDevice),
                    address(copy.srcMemoryType, copy.srcHost, copy.srcDevice), copy.WidthInBytes);
       break;
     }
-    case CU_GRAPH_NODE_TYPE_MEMSET:
-      for (std::size_t i = 0; i < params.memset.width; ++i) {
-        std::memcpy(reinterpret_cast<void*>(params.memset.dst + i * params.memset.elementSize),
-                    &params.memset.value, params.memset.elementSize);
-      }
-      break;
+    case CU_GRAPH_NODE_TYPE_MEMSET: set(params.memset); break;
     case CU_GRAPH_NODE_TYPE_HOST: params.host.fn(params.host.userData); break;
     case CU_GRAPH_NODE_TYPE_EVENT_RECORD: params.eventRecord.event->recorded = true; break;
     default: break;

@@ -65,6 +65,45 @@ Graph layered(int layers, bool early) {
   return capture.graph;
 }
 
+Graph fanned(int layers, StreamIndex sides, bool new_streams) {
+  Capture capture;
+  StreamIndex first = 1;
+  for (int layer = 0; layer < layers; ++layer, first += new_streams ? sides : 0) {
+    capture.launch(0);
+    for (StreamIndex side = first; side < first + sides; ++side) {
+      capture.wait(side, 0);
+      capture.launch(side);
+      capture.launch(side);
+    }
+    capture.launch(0);
+    for (StreamIndex side = first; side < first + sides; ++side) {
+      capture.wait(0, side);
+    }
+    capture.launch(0);
+  }
+  return capture.graph;
+}
+
+Graph irregular(std::mt19937& random, std::uint32_t size, StreamIndex streams) {
+  Capture capture;
+  capture.launch(0);
+  StreamIndex entered = 1;
+  while (capture.graph.nodes.size() + 1 < size) {
+    const auto stream = static_cast<StreamIndex>(random() % std::min(entered + 1, streams));
+    if (stream == entered || random() % 3 == 0) {
+      capture.wait(stream, static_cast<StreamIndex>(random() % entered));
+      entered = std::max(entered, stream + 1);
+    } else {
+      capture.launch(stream);
+    }
+  }
+  for (StreamIndex stream = 1; stream < entered; ++stream) {
+    capture.wait(0, stream);
+  }
+  capture.launch(0);
+  return capture.graph;
+}
+
 Graph random_capture(std::mt19937& random) {
   const auto below = [&](std::uint32_t limit) { return static_cast<std::uint32_t>(random() % limit); };
   const std::uint32_t size = 1 + below(60);

@@ -30,6 +30,12 @@ Graph layered(int layers, bool early);
 // Some nodes are fixed or may wait, and some edges are programmatic.
 Graph random_capture(std::mt19937& random);
 
+// Each layer forks all its side streams at once, early.
+Graph fanned(int layers, StreamIndex sides, bool new_streams);
+
+// Kernels that wait for each other at random.
+Graph irregular(std::mt19937& random, std::uint32_t size, StreamIndex streams);
+
 Graph without_streams(Graph graph);
 
 // A graph of one node that holds `body`.

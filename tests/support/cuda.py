@@ -62,6 +62,10 @@ class MemsetParams(Structure):
     )
 
 
+class MemsetParamsInContext(Structure):
+    _fields_ = (("params", MemsetParams), ("ctx", c_void_p))
+
+
 class HostParams(Structure):
     _fields_ = (("function", HostFunction), ("data", c_void_p))
 
@@ -82,6 +86,7 @@ class _AnyParams(Union):
     _fields_ = (
         ("reserved", c_uint64 * 30),
         ("kernel", KernelParams),
+        ("memset", MemsetParamsInContext),
         ("graph", c_void_p),
         ("batch", BatchParams),
         ("conditional", ConditionalParams),

@@ -107,6 +107,7 @@ def _section(pair: GraphDiff, sides: tuple[str, str]) -> dict[str, Any]:
         "openers": _openers(worst),
         "advice": _advice(worst),
         "activity": last._recording.result.activity() if last.origin == "trace" else None,
+        "costly_memsets": last._recording.result.overview().costly_memsets,
         "data": {
             "texts": list(texts),
             "sides": drawings,
