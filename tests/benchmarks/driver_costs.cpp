@@ -1,0 +1,101 @@
+// A worker for the benchmark: reads the name of a measurement from each line, and answers in microseconds.
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tests/support/mix_program.hpp"
+
+namespace inlane::testing {
+namespace {
+
+constexpr std::uint32_t kSpinCycles = 3000;  // some 2 us
+
+// The median time of `action`. The stream is idle at each start.
+double median_time(const MixProgram& program, std::size_t samples, const std::function<void()>& action) {
+  std::vector<double> times(samples);
+  for (double& time : times) {
+    program.finish();
+    const auto start = std::chrono::steady_clock::now();
+    action();
+    time = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  }
+  program.finish();
+  std::ranges::sort(times);
+  return times[samples / 2];
+}
+
+// 800 kernels, of which one in four is side work that was recorded early. If that takes turns on several
+// streams, no order alone reaches the width.
+CUgraph forked(const MixProgram& program, std::size_t sides) {
+  return program.capture([&] {
+    for (std::size_t layer = 0; layer < 200; ++layer) {
+      const std::size_t side = 1 + layer % sides;
+      program.wait(side, 0);
+      program.launch(side, 1);
+      program.launch(0, 2);
+      program.launch(0, 2);
+      program.wait(0, side);
+      program.launch(0, 2);
+    }
+  });
+}
+
+// 800 kernels, and among them 40 memsets of 1 KiB or 40 more kernels that do next to nothing.
+CUgraph chain(const MixProgram& program, bool memsets) {
+  return program.capture([&] {
+    for (int i = 0; i < 800; ++i) {
+      program.launch(0, 1, 0, 0, 0, kSpinCycles);
+      if (i % 20 == 10) {
+        memsets ? program.set(0, 256, 0, 256) : program.launch(0, 256);
+      }
+    }
+  });
+}
+
+void serve() {
+  const Device device;
+  const MixProgram program(device);
+  const auto launches = [&](CUgraph graph, std::size_t samples, bool until_done) {
+    return [&program, samples, until_done, executable = instantiate(graph)] {
+      return median_time(program, samples, [&] {
+        program.replay(executable);
+        if (until_done) {
+          program.finish();
+        }
+      });
+    };
+  };
+  const auto updates = [&](std::size_t sides) {
+    return [&program, executable = instantiate(forked(program, sides)), graph = forked(program, sides)] {
+      CUgraphExecUpdateResultInfo info{};
+      return median_time(program, 15, [&] { check(cuGraphExecUpdate(executable, graph, &info)); });
+    };
+  };
+  const auto hundred_kernels = [&] {
+    for (int i = 0; i < 100; ++i) {
+      program.launch(0, 1);
+    }
+  };
+  const std::map<std::string, std::function<double()>> measurements = {
+      {"launch a kernel", [&] { return median_time(program, 15, hundred_kernels) / 100; }},
+      {"launch a chain of 100", launches(program.capture(hundred_kernels), 41, false)},
+      {"launch 800 forked nodes", launches(forked(program, 1), 9, false)},
+      {"update 800 forked nodes", updates(1)},
+      {"update 800 nodes whose edges changed", updates(3)},
+      {"launch with memsets", launches(chain(program, true), 9, false)},
+      {"launch with kernels", launches(chain(program, false), 9, false)},
+      {"replay with memsets", launches(chain(program, true), 3, true)},
+      {"replay with kernels", launches(chain(program, false), 3, true)}};
+  for (std::string name; std::getline(std::cin, name);) {
+    std::cout << measurements.at(name)() << '\n' << std::flush;
+  }
+}
+
+}  // namespace
+}  // namespace inlane::testing
+
+int main() { inlane::testing::serve(); }
