@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include "plugin/intercept.hpp"
+#include "plugin/jumps.hpp"
 #include "plugin/loader.hpp"
 
 namespace inlane {
@@ -48,24 +49,4 @@ extern "C" [[gnu::used]] loader::Dlsym inlane_route_dlsym(void* handle, const ch
 }  // namespace inlane
 
 // dlsym reads its return address to learn who is asking, so it has to be reached by a jump, never by a call.
-asm(R"(
-  .pushsection .text
-  .globl dlsym
-  .type dlsym, @function
-dlsym:
-  .cfi_startproc
-  endbr64
-  sub $24, %rsp
-  .cfi_adjust_cfa_offset 24
-  mov %rdi, (%rsp)
-  mov %rsi, 8(%rsp)
-  call inlane_route_dlsym
-  mov (%rsp), %rdi
-  mov 8(%rsp), %rsi
-  add $24, %rsp
-  .cfi_adjust_cfa_offset -24
-  jmp *%rax
-  .cfi_endproc
-  .size dlsym, . - dlsym
-  .popsection
-)");
+asm(INLANE_ROUTED_JUMP("dlsym", "inlane_route_dlsym"));

@@ -29,8 +29,7 @@ void* quietly(void* found) {
 
 Dlsym libc_dlsym() noexcept {
   static constinit std::atomic<Dlsym> cache;
-  // Every x86-64 glibc has this version, and another preload's unversioned dlsym does not match it.
-  return cached(cache, [] { return reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5")); });
+  return cached(cache, [] { return reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", kDlsymVersion)); });
 }
 
 Dlsym next_dlsym() noexcept {

@@ -5,6 +5,13 @@ namespace inlane::loader {
 
 using Dlsym = void* (*)(void*, const char*);
 
+// Every glibc for the processor has this version of dlsym, and a preload's unversioned one does not match it.
+#if defined(__aarch64__)
+inline constexpr const char* kDlsymVersion = "GLIBC_2.17";
+#else
+inline constexpr const char* kDlsymVersion = "GLIBC_2.2.5";
+#endif
+
 // The C library's own. Safe before any constructor has run.
 Dlsym libc_dlsym() noexcept;
 

@@ -4,11 +4,17 @@
 #include <dlfcn.h>
 
 #include <cstdio>
-#include <cstring>
+#include <string_view>
 
 namespace {
 
 using Dlsym = void*(void*, const char*);
+
+#if defined(__aarch64__)
+constexpr const char* kVersion = "GLIBC_2.17";
+#else
+constexpr const char* kVersion = "GLIBC_2.2.5";
+#endif
 
 decltype(&cuGraphInstantiateWithFlags) g_real = nullptr;
 
@@ -20,9 +26,11 @@ CUresult instantiate(CUgraphExec* executable, CUgraph graph, unsigned long long 
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void* dlsym(void* handle, const char* symbol) noexcept {
-  auto* libc = reinterpret_cast<Dlsym*>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+  auto* libc = reinterpret_cast<Dlsym*>(dlvsym(RTLD_NEXT, "dlsym", kVersion));
   void* found = reinterpret_cast<Dlsym*>(libc(RTLD_NEXT, "dlsym"))(handle, symbol);
-  if (found == nullptr || std::strcmp(symbol, "cuGraphInstantiateWithFlags") != 0) {
+  // A sanitizer asks for strlen before it can serve it.
+  if (found == nullptr || symbol[0] != 'c' || symbol[1] != 'u' ||
+      std::string_view(symbol) != "cuGraphInstantiateWithFlags") {
     return found;
   }
   g_real = reinterpret_cast<decltype(g_real)>(found);
