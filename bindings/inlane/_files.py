@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from inlane._text import printable
 
 _MIB = 1 << 20
 _LARGEST = 4096 * _MIB
+_LARGEST_UNLESS_TRACE = 1024 * _MIB
 _MOST_COMPRESSION = 200  # far more than gzip gains on a real trace
 _LONG_READ = 16 * _MIB
 _SUFFIXES = (".json", ".dot", ".gv", ".gz")
@@ -63,6 +65,11 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
+def _is_no_trace(start: bytes) -> bool:
+    """Whether a file's start already tells. If not, read_input decides once it has the whole."""
+    return b'"inlane-recording"' in start or re.match(rb"\s*(strict )?digraph", start) is not None
+
+
 def _read_bytes(path: Path) -> bytes:
     too_large = InputError(f"it holds more than {_LARGEST >> 30} GiB; profile fewer steps")
     size = path.stat().st_size
@@ -77,6 +84,8 @@ def _read_bytes(path: Path) -> bytes:
             total += len(chunk)
             if total > _LARGEST:
                 raise too_large
+            if max(size, total) > _LARGEST_UNLESS_TRACE and _is_no_trace(chunks[0][:_MIB]):
+                raise InputError("it is larger than 1 GiB, which only a trace may be")
             if packed and file.seekable():
                 if total > 4 * _LONG_READ + _MOST_COMPRESSION * file.tell():
                     raise InputError(f"it unpacks to more than {_MOST_COMPRESSION} times its size")

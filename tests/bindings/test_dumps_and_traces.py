@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -141,6 +142,19 @@ def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
         file.truncate(5 << 30)
     assert "more than 4 GiB" in inlane("show", tmp_path / "huge.json", status=2)
+
+
+@pytest.mark.parametrize("start", [b"digraph dot {", b'{"format":"inlane-recording",'])
+def test_a_huge_dump_or_recording_is_refused_by_its_start(start, tmp_path):
+    with (tmp_path / "huge").open("wb") as file:
+        file.write(start)
+        file.truncate(3 << 29)
+    tracemalloc.start()
+    try:
+        assert "larger than 1 GiB" in inlane("show", tmp_path / "huge", status=2)
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_long_read_shows_progress(tmp_path):
