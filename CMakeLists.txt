@@ -1,12 +1,14 @@
 cmake_minimum_required(VERSION 3.22)
 project(inlane VERSION 0.1.0 LANGUAGES CXX)
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  message(FATAL_ERROR "inlane builds on x86-64 Linux only.")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|aarch64|arm64)$")
+  message(FATAL_ERROR "inlane builds for Linux on x86-64 and aarch64 only.")
 endif()
 
 option(INLANE_BUILD_TESTS "Build the tests and the stand-in driver" OFF)
 option(INLANE_WERROR "Treat compiler warnings as errors" OFF)
+option(INLANE_BUILD_MODULE "Build the Python module, as pip does anyway" OFF)
+set(INLANE_SANITIZE "" CACHE STRING "address (with undefined behaviour and the fuzzers) or thread; needs Clang")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -29,6 +31,19 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
 
+if(INLANE_SANITIZE)
+  include(tests/variants/sanitizers.cmake)
+else()
+  set(INLANE_STATIC_RUNTIME -static-libstdc++ -static-libgcc)
+endif()
+
+# glibc only wraps this system call from 2.30 on, and wheels are built against 2.28.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(gettid unistd.h INLANE_HAVE_GETTID)
+if(NOT INLANE_HAVE_GETTID)
+  add_compile_options("-Dgettid()=syscall(SYS_gettid)" "SHELL:-include sys/syscall.h")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG QUIET)
 find_package(spdlog QUIET)
@@ -39,7 +54,7 @@ if(NOT Boost_FOUND OR NOT spdlog_FOUND OR NOT nlohmann_json_FOUND)
 endif()
 
 # A Python build brings the CUDA headers along, in the nvidia-cuda-runtime package.
-if(SKBUILD)
+if(SKBUILD OR INLANE_BUILD_MODULE)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
                   OUTPUT_VARIABLE nvidia_packages ERROR_QUIET)
@@ -59,9 +74,11 @@ target_include_directories(inlane_cuda_headers SYSTEM INTERFACE ${INLANE_CUDA_IN
 add_subdirectory(capture)
 add_subdirectory(passes)
 add_subdirectory(plugin)
-if(SKBUILD)
+if(SKBUILD OR INLANE_BUILD_MODULE)
   add_subdirectory(bindings)
 endif()
 if(INLANE_BUILD_TESTS)
   add_subdirectory(tests)
+  add_subdirectory(tests/fuzz)
+  add_subdirectory(tests/variants)
 endif()

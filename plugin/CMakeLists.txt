@@ -35,7 +35,7 @@ add_library(inlane_plugin OBJECT
   updates.cpp
   watches.cpp
   work_hooks.cpp)
-target_link_libraries(inlane_plugin PUBLIC inlane_passes inlane_cuda_headers PRIVATE Boost::headers)
+target_link_libraries(inlane_plugin PUBLIC inlane_passes inlane_cuda_headers)
 set_target_properties(inlane_plugin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 # These are slow enough to gain more from running side by side.
 set_source_files_properties(intercept.cpp log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -54,7 +54,7 @@ function(inlane_add_preload target)
   set(exports ${PROJECT_SOURCE_DIR}/plugin/exports.map)
   add_library(${target} SHARED ${ARGN})
   target_link_libraries(${target} PRIVATE inlane_plugin Threads::Threads ${CMAKE_DL_LIBS})
-  target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc
+  target_link_options(${target} PRIVATE ${INLANE_STATIC_RUNTIME}
     LINKER:--version-script=${exports},--exclude-libs=ALL,--gc-sections,--as-needed,-z,defs,-z,nodelete,-z,now)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
 endfunction()

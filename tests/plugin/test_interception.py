@@ -5,18 +5,18 @@ import sys
 
 import pytest
 
-import inlane
-from support.processes import BUILT, DRIVERS, ROOT, run, run_python, summaries
+from support.processes import BUILT, DRIVERS, ROOT, VARIANT, run, run_python, summaries
 
-LIBRARY = inlane.lib_path()
+LIBRARY = VARIANT.library
 REWRITE = "p = layered(cu); e = cu.instantiate(p.graph); p.check(e)\n"
 ONE_REWRITE = [(1, 1, 0, 13, 3)]
 
 
+@pytest.mark.skipif(bool(VARIANT.sanitizer), reason="a sanitizer has a runtime library")
 def test_it_needs_only_the_c_library():
     needed = set(re.findall(r"NEEDED.*\[(.*?)\.so", run(["readelf", "-d", LIBRARY]).stdout))
     assert "libc" in needed
-    assert needed <= {"libc", "libm", "libdl", "libpthread", "ld-linux-x86-64"}
+    assert needed <= {"libc", "libm", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
 
 
 def test_it_exports_only_its_hooks_and_its_c_interface():
@@ -37,14 +37,15 @@ def test_a_process_without_cuda_sees_no_change(tmp_path):
 import ctypes, os
 names = "cuGetProcAddress", "cuGraphLaunch", "cuserid", "malloc"
 found = [hasattr(ctypes.CDLL(None), name) for name in names]
-print(found, os.listdir("/proc/self/task") == [str(os.getpid())], os.listdir("/proc/self/fd"))
+print(found, len(os.listdir("/proc/self/task")), os.listdir("/proc/self/fd"))
 print("libcuda" in open("/proc/self/maps").read())
 """
     options = {"INLANE_OUT": tmp_path / "out", "INLANE_PASSES": "nonsense", "INLANE_LOG": "debug"}
     plain, preloaded = (
         run([sys.executable, "-c", code], preload=preload, **options) for preload in (False, True)
     )
-    assert plain.stdout.startswith("[False, False, True, True] True")
+    threads = "" if VARIANT.emulator else "1 "  # the emulator has threads of its own
+    assert plain.stdout.startswith(f"[False, False, True, True] {threads}")
     assert (preloaded.stdout, preloaded.stderr) == (plain.stdout, "")
     assert not any(tmp_path.iterdir())
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-import inlane
+from support.variant import Variant
 
 TESTS = Path(__file__).parent.parent
 ROOT = TESTS.parent
 BUILT = Path(os.environ.get("INLANE_TEST_BUILD", ROOT / "build" / "dev" / "tests")).absolute()
+VARIANT = Variant.of(BUILT)
 SHARED = ROOT.parent / "shared" / "data"
 INLANE = [sys.executable, "-m", "inlane"]
 SUMMARY = re.compile(
@@ -22,18 +23,20 @@ SUMMARY = re.compile(
 
 
 def environment(driver="standin", preload=(), **variables):
+    """`driver` is "standin", "real", or None for a tool that is not under test."""
     result = {name: value for name, value in os.environ.items() if not name.startswith("INLANE_")}
     result["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TESTS), result.get("PYTHONPATH")]))
     if driver == "standin":
         result["LD_LIBRARY_PATH"] = str(BUILT / "standin")
     if preload:
-        result["LD_PRELOAD"] = ":".join(map(str, [inlane.lib_path()] if preload is True else preload))
-    return result | {name: str(value) for name, value in variables.items()}
+        result["LD_PRELOAD"] = ":".join(map(str, [VARIANT.library] if preload is True else preload))
+    result |= {name: str(value) for name, value in variables.items()}
+    return result if driver is None else VARIANT.environment(result)
 
 
 def run(command, *, status=0, cwd=None, **options):
     result = subprocess.run(
-        list(map(str, command)),
+        VARIANT.command(list(map(str, command))),
         env=environment(**options),
         cwd=cwd,
         capture_output=True,
@@ -62,6 +65,9 @@ def has_gpu():
     return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
-needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")
+needs_gpu = pytest.mark.skipif(
+    not (VARIANT.is_ordinary and has_gpu()),
+    reason="needs an NVIDIA GPU" if VARIANT.is_ordinary else "this build only runs on the stand-in driver",
+)
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs ../shared/data")
 DRIVERS = ["standin", pytest.param("real", marks=needs_gpu)]

@@ -1,0 +1,44 @@
+# The stand-in asks for dlsym by the version that it has on x86-64.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  file(CONFIGURE OUTPUT dlsym_version.hpp CONTENT
+       "#include <dlfcn.h>\n#define dlvsym(handle, name, version) dlvsym(handle, name, \"GLIBC_2.17\")\n")
+  target_compile_options(standin PRIVATE -include${CMAKE_CURRENT_BINARY_DIR}/dlsym_version.hpp)
+endif()
+
+if(NOT INLANE_SANITIZE AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
+  return()
+endif()
+
+# A sanitizer calls dlsym before it has started, so whatever serves that call is not instrumented. Optimising keeps it
+# from calling instrumented copies of inline functions, and gives it the tail calls of a release.
+set(plugin ${PROJECT_SOURCE_DIR}/plugin)
+set_source_files_properties(${plugin}/dlsym_hook.cpp ${plugin}/loader.cpp ../plugin/programs/dlsym_preload.cpp
+  TARGET_DIRECTORY inlane_plugin dlsym_preload
+  PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2" SKIP_UNITY_BUILD_INCLUSION ON)
+
+set_target_properties(pass_benchmark PROPERTIES EXCLUDE_FROM_ALL ON)
+
+if(INLANE_SANITIZE STREQUAL "address")
+  # The fuzzers and the random tests spend their time here. All else compiles twice as fast unoptimised.
+  foreach(target IN ITEMS inlane_capture inlane_passes)
+    target_compile_options(${target} PRIVATE -O1 -fsanitize=fuzzer-no-link)
+  endforeach()
+endif()
+
+# The Python package as the emulated interpreter needs it.
+if(INLANE_BUILD_MODULE)
+  add_custom_target(python_package ALL
+    COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/bindings/inlane inlane
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:inlane> $<TARGET_FILE:_core> inlane)
+endif()
+
+# Tells tests/support/variant.py how to run what is built here.
+file(GENERATE OUTPUT ../variant.json CONTENT "{
+  \"library\": \"$<TARGET_FILE:inlane>\",
+  \"sanitizer\": \"${INLANE_SANITIZE}\",
+  \"runtime\": \"${INLANE_SANITIZER_RUNTIME}\",
+  \"emulator\": \"${CMAKE_CROSSCOMPILING_EMULATOR}\",
+  \"python\": \"${Python_EXECUTABLE}\",
+  \"packages\": \"${CMAKE_CURRENT_BINARY_DIR}\"
+}
+")
