@@ -24,4 +24,4 @@ add_library(inlane_capture STATIC
   trace_reader.cpp)
 set_target_properties(inlane_capture PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 target_include_directories(inlane_capture PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(inlane_capture PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+target_link_libraries(inlane_capture PUBLIC Boost::headers PRIVATE nlohmann_json::nlohmann_json)

@@ -61,6 +61,7 @@ struct Edge {
 inline constexpr const char* kDeviceUpdatable = "device_updatable";
 inline constexpr const char* kWithinDevice = "within_device";  // of a copy
 inline constexpr const char* kOffDevice = "off_device";        // of a memset of host or managed memory
+inline constexpr const char* kWideValue = "wide_value";        // of a memset whose value exceeds an element
 inline constexpr const char* kRows = "rows";  // of a memset that has several, with the next two
 inline constexpr const char* kPitch = "pitch";
 inline constexpr const char* kElementSize = "element_size";

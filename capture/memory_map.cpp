@@ -1,6 +1,8 @@
 #include "capture/memory_map.hpp"
 
+#include <algorithm>
 #include <iterator>
+#include <utility>
 
 namespace inlane {
 namespace {
@@ -18,58 +20,62 @@ bool is_pooled(const Block& block) {
   return block.buffer.pooled || (block.parent && block.parent->buffer.pooled);
 }
 
-bool ends_after(const Block& block, std::uint64_t address) {
-  return block.buffer.start + block.buffer.size > address;
-}
-
 }  // namespace
 
-const BlockRef& MemoryMap::add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled) {
-  Level& level = levels_.at(level_of(kind));
-  const auto after = level.lower_bound(start + size);
-  while (after != level.begin() && ends_after(*std::prev(after)->second, start)) {
-    std::prev(after)->second->freed = true;
-    level.erase(std::prev(after));
-  }
-  if (spare_) {
-    spare_.key() = start;
-  }
-  const BlockRef& block = (spare_ ? level.insert(after, std::move(spare_))
-                                  : level.emplace_hint(after, start, std::make_shared<Block>()))
-                              ->second;
-  block->buffer = {kind, start, size, ++generation_, pooled};
-  if (kind == BufferKind::kTensor || kind == BufferKind::kMapped) {
-    block->parent = find_at(level_of(kind) - 1, start);
-  }
-  if (pooled && block->parent) {
-    block->parent->buffer.pooled = true;
-  }
+BlockRef MemoryMap::add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled) {
+  settle();
+  BlockRef block = insert({kind, start, size, ++generation_, pooled});
+  pool_ = pooled && block->parent ? block->parent->buffer : Buffer{};
   return block;
 }
 
-bool MemoryMap::retire_unwatched_tensor(std::uint64_t start) {
-  Level& level = levels_.at(level_of(BufferKind::kTensor));
-  const auto entry = level.find(start);
-  if (entry == level.end() || entry->second->watched) {
+void MemoryMap::add_young(std::uint64_t start, std::uint64_t size, bool pooled) {
+  // The first pooled tensor of an allocation has to mark it, however short its life.
+  if (young_.size() == young_.capacity() || (pooled && start - pool_.start >= pool_.size)) {
+    add(BufferKind::kTensor, start, size, pooled);
+  } else {
+    young_.push_back({BufferKind::kTensor, start, size, ++generation_, pooled});
+  }
+}
+
+bool MemoryMap::retire_young(std::uint64_t start) {
+  const auto found = std::ranges::find(young_, start, &Buffer::start);
+  if (found == young_.end()) {
     return false;
   }
-  if (Block& block = *entry->second; entry->second.use_count() == 1) {
-    block.parent.reset();
-    block.scratch.clear();
-    spare_ = level.extract(entry);
-  } else {
-    block.freed = true;
-    level.erase(entry);
-  }
+  young_.erase(found);
   return true;
 }
 
+void MemoryMap::settle() const {
+  for (const Buffer& buffer : std::exchange(young_, {})) {
+    insert(buffer);
+  }
+}
+
+BlockRef MemoryMap::insert(const Buffer& buffer) const {
+  const std::size_t level = level_of(buffer.kind);
+  for (const BlockRef& old : overlapping(buffer.kind, buffer.start, buffer.size)) {
+    old->freed = true;
+    levels_.at(level).erase(old->buffer.start);
+  }
+  auto block = std::make_shared<Block>(Block{buffer});
+  if (buffer.kind == BufferKind::kTensor || buffer.kind == BufferKind::kMapped) {
+    block->parent = find_at(level - 1, buffer.start);
+  }
+  if (buffer.pooled && block->parent) {
+    block->parent->buffer.pooled = true;
+  }
+  return levels_.at(level)[buffer.start] = block;
+}
+
 std::vector<BlockRef> MemoryMap::overlapping(BufferKind kind, std::uint64_t start, std::uint64_t size) const {
+  settle();
   const Level& level = levels_.at(level_of(kind));
   std::vector<BlockRef> blocks;
   for (auto entry = level.lower_bound(start + size); entry != level.begin();) {
     const BlockRef& block = (--entry)->second;
-    if (!ends_after(*block, start)) {
+    if (block->buffer.start + block->buffer.size <= start) {
       break;
     }
     blocks.push_back(block);
@@ -78,6 +84,10 @@ std::vector<BlockRef> MemoryMap::overlapping(BufferKind kind, std::uint64_t star
 }
 
 void MemoryMap::retire(const BlockRef& block) {
+  settle();
+  if (block->buffer.kind != BufferKind::kTensor) {
+    pool_ = {};
+  }
   // Once the driver has freed it, another thread's allocation may have pushed it out already.
   if (!block->freed) {
     block->freed = true;
@@ -95,6 +105,7 @@ BlockRef MemoryMap::find_at(std::size_t level, std::uint64_t address) const {
 }
 
 BlockRef MemoryMap::find(std::uint64_t address) const {
+  settle();
   const BlockRef tensor = find_at(level_of(BufferKind::kTensor), address);
   return tensor ? tensor : find_at(level_of(BufferKind::kDevice), address);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <boost/container/static_vector.hpp>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -31,14 +32,16 @@ struct Touch {
 class MemoryMap {
  public:
   // Blocks that it overlaps at its own level must have been freed unseen, as with their context.
-  const BlockRef& add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled = false);
+  BlockRef add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled = false);
+  // The quick ways, for PyTorch's every allocation and free. Most tensors are freed soon, and before anyone
+  // has asked about them, so they never enter the map. The second is false for any other.
+  void add_young(std::uint64_t start, std::uint64_t size, bool pooled);
+  bool retire_young(std::uint64_t start);
+
   // The blocks at the level of `kind` that overlap the range.
   [[nodiscard]] std::vector<BlockRef> overlapping(BufferKind kind, std::uint64_t start,
                                                   std::uint64_t size) const;
   void retire(const BlockRef& block);
-  // The quick way, for PyTorch's every free. Does nothing, and returns false, unless an unwatched tensor
-  // starts there.
-  bool retire_unwatched_tensor(std::uint64_t start);
 
   // The tensor that holds the address, or else the allocation or mapping, or else null.
   [[nodiscard]] BlockRef find(std::uint64_t address) const;
@@ -57,8 +60,13 @@ class MemoryMap {
   using Level = std::map<std::uint64_t, BlockRef>;  // by start
   [[nodiscard]] BlockRef find_at(std::size_t level, std::uint64_t address) const;
 
-  std::array<Level, 3> levels_;  // reserved ranges; allocations and mappings; tensors
-  Level::node_type spare_;       // the last tensor's entry and block, if nobody else held that
+  BlockRef insert(const Buffer& buffer) const;
+  void settle() const;
+
+  // The young tensors are part of the map's value, so entering them changes nothing.
+  mutable boost::container::static_vector<Buffer, 8> young_;
+  Buffer pool_{};                        // the allocation that last took a pooled tensor
+  mutable std::array<Level, 3> levels_;  // reserved ranges; allocations and mappings; tensors
   std::uint64_t generation_ = 0;
 };
 

@@ -1,7 +1,6 @@
-// Pairs the nodes of two graphs as an update of an executable does.
+// Pairs the nodes of two graphs as an update of an executable might.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "capture/graph.hpp"
@@ -12,8 +11,9 @@ using Topology = std::vector<std::vector<Edge>>;  // each node's parents
 
 Topology topology_of(const Graph& graph);
 
-// For each node of `known`, its partner in `given`: from the sinks, by the order of parents. The driver hides
-// its order of sinks, so each takes the first one that fits. Nothing if that leaves a node without a partner.
-std::optional<Order> pair_nodes(const Topology& known, const Topology& given);
+// The driver pairs sinks in an order that it hides, and the rest from there by the order of parents. So
+// graphs with several sinks may pair in several ways. This returns up to `most` of them, each with the
+// partner in `given` of every node of `known`. It gives up if the effort is out of proportion to the graph.
+std::vector<Order> pairings(const Topology& known, const Topology& given, std::size_t most);
 
 }  // namespace inlane

@@ -10,8 +10,8 @@ bool holds(const Frontier& frontier, Handle node) {
   return std::ranges::find(frontier, node) != frontier.end();
 }
 
-std::unordered_map<Handle, NodeIndex> index_by_handle(std::span<const Handle> handles) {
-  std::unordered_map<Handle, NodeIndex> index(handles.size());
+HandleMap<Handle, NodeIndex> index_by_handle(std::span<const Handle> handles) {
+  HandleMap<Handle, NodeIndex> index(handles.size());
   for (NodeIndex i = 0; i < handles.size(); ++i) {
     index.emplace(handles[i], i);
   }
@@ -19,29 +19,28 @@ std::unordered_map<Handle, NodeIndex> index_by_handle(std::span<const Handle> ha
 }
 
 // Nodes that the program destroyed have no entry and drop out.
-template <class To>
-std::vector<To> look_up(const Frontier& nodes, const std::unordered_map<Handle, To>& table) {
-  std::vector<To> result;
+void look_up(const Frontier& nodes, const HandleMap<Handle, NodeIndex>& index, Order& into) {
   for (const Handle node : nodes) {
-    if (const auto found = table.find(node); found != table.end()) {
-      result.push_back(found->second);
+    if (const NodeIndex* found = index.find(node)) {
+      into.push_back(*found);
     }
   }
-  return result;
 }
 
 }  // namespace
 
 void CaptureRecord::forget(Handle node) {
-  if (stream_of.erase(node) != 0) {
+  if (stream_of.erase(node)) {
     for (Wait& wait : waits) {
-      std::erase(wait.nodes, node);
+      wait.nodes.erase(std::ranges::remove(wait.nodes, node).begin(), wait.nodes.end());
     }
   }
 }
 
 void CaptureRecord::append(const CaptureRecord& later) {
-  stream_of.insert(later.stream_of.begin(), later.stream_of.end());
+  for (const auto& [node, stream] : later.stream_of.entries()) {
+    stream_of.emplace(node, stream);
+  }
   waits.insert(waits.end(), later.waits.begin(), later.waits.end());
   if (context != later.context) {
     context = nullptr;
@@ -50,27 +49,32 @@ void CaptureRecord::append(const CaptureRecord& later) {
 
 CaptureRecord CaptureRecord::translated(const std::unordered_map<Handle, Handle>& counterpart) const {
   CaptureRecord result{{}, {}, context};
-  for (const auto& [node, stream] : stream_of) {
+  for (const auto& [node, stream] : stream_of.entries()) {
     if (const auto found = counterpart.find(node); found != counterpart.end()) {
       result.stream_of.emplace(found->second, stream);
     }
   }
   for (const Wait& wait : waits) {
-    result.waits.push_back({wait.stream, wait.source, look_up(wait.nodes, counterpart)});
+    Frontier& nodes = result.waits.emplace_back(Wait{wait.stream, wait.source, {}}).nodes;
+    for (const Handle node : wait.nodes) {
+      if (const auto found = counterpart.find(node); found != counterpart.end()) {
+        nodes.push_back(found->second);
+      }
+    }
   }
   return result;
 }
 
-void CaptureRecord::annotate(Graph& graph, std::span<const Handle> handles) const {
+void CaptureRecord::annotate(Graph& graph, std::span<const Handle> handles, bool with_waits) const {
   for (std::size_t i = 0; i < handles.size(); ++i) {
-    if (const auto found = stream_of.find(handles[i]); found != stream_of.end()) {
-      graph.nodes[i].work.stream = found->second;
+    if (const StreamIndex* stream = stream_of.find(handles[i])) {
+      graph.nodes[i].work.stream = *stream;
     }
   }
-  if (!waits.empty()) {
+  if (with_waits && !waits.empty()) {
     const auto index = index_by_handle(handles);
     for (const Wait& wait : waits) {
-      graph.waits.push_back({wait.stream, wait.source, look_up(wait.nodes, index)});
+      look_up(wait.nodes, index, graph.waits.emplace_back(StreamWait{wait.stream, wait.source}).nodes);
     }
   }
 }
@@ -126,13 +130,13 @@ CaptureRecord Recorder::finish(const Graph& graph, std::span<const Handle> handl
   CaptureRecord record{{}, waits_, context_};
   record.stream_of.reserve(handles.size());
   const auto index = index_by_handle(handles);
+  Order pending;
   for (const Stretch& stretch : stretches_) {
-    Order pending = look_up(stretch.to, index);
+    look_up(stretch.to, index, pending);
     while (!pending.empty()) {
       const NodeIndex node = pending.back();
       pending.pop_back();
-      if (!holds(stretch.from, handles[node]) &&
-          record.stream_of.emplace(handles[node], stretch.stream).second) {
+      if (!holds(stretch.from, handles[node]) && record.stream_of.emplace(handles[node], stretch.stream)) {
         for (const Edge& edge : graph.nodes[node].parents) {
           pending.push_back(edge.from);
         }

@@ -5,6 +5,7 @@
 // captured on that stream. This covers every kind of node, however it was launched.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -12,11 +13,12 @@
 #include <vector>
 
 #include "capture/graph.hpp"
+#include "capture/handle_map.hpp"
 
 namespace inlane {
 
 using Handle = const void*;  // a driver object, only ever compared
-using Frontier = std::vector<Handle>;
+using Frontier = boost::container::small_vector<Handle, 2>;
 
 // All per-thread default streams share one handle, so `thread` tells them apart. It is 0 for other streams.
 struct StreamKey {
@@ -32,7 +34,7 @@ struct CaptureRecord {
     StreamIndex source = 0;
     Frontier nodes;
   };
-  std::unordered_map<Handle, StreamIndex> stream_of;
+  HandleMap<Handle, StreamIndex> stream_of;
   std::vector<Wait> waits;
   Handle context = nullptr;  // of every stream in the capture, or null if they differ
 
@@ -43,7 +45,7 @@ struct CaptureRecord {
   // The record of a clone, given each node's counterpart there.
   [[nodiscard]] CaptureRecord translated(const std::unordered_map<Handle, Handle>& counterpart) const;
   // Fills in streams and waits. `handles[i]` is the handle of `graph.nodes[i]`.
-  void annotate(Graph& graph, std::span<const Handle> handles) const;
+  void annotate(Graph& graph, std::span<const Handle> handles, bool with_waits = true) const;
 };
 
 class Recorder {

@@ -10,9 +10,10 @@
 namespace inlane {
 namespace {
 
+// The driver lets the excess bits of a wide value leak into other elements, in a way that is not documented.
 bool is_replaceable(const Work& work) {
   return work.kind == NodeKind::kMemset && work.bytes > 0 && work.bytes <= kLargestSmallMemset &&
-         !work.may_wait && !work.attributes.contains(kOffDevice);
+         !work.may_wait && !work.attributes.contains(kOffDevice) && !work.attributes.contains(kWideValue);
 }
 
 // In creation order. One of several sinks cannot be created again.

@@ -39,7 +39,7 @@ FinishedCapture finish(Ending& ending) {
     finished.record = capture.recorder.finish(ending.shape->graph, ending.shape->handles());
   } else if (capture.into_new_graph && !capture.recorder.forked()) {
     const std::vector<CUgraphNode> nodes = driver::nodes(capture.graph);
-    finished.record = capture.recorder.finish_unforked(Frontier(nodes.begin(), nodes.end()));
+    finished.record = capture.recorder.finish_unforked(std::vector<Handle>(nodes.begin(), nodes.end()));
   }
   if (CaptureNotes& notes = capture.notes;
       !notes.nodes.empty() || !notes.strays.empty() || !notes.findings.empty()) {
@@ -84,7 +84,7 @@ void explain_failure(Process& state, CUstream origin, CUresult status, Ending& e
       now == Status::kInside || now == Status::kInvalid) {
     state.captures.with([&](Captures& captures) {
       captures.open.insert(std::move(ending.capture));
-      state.capturing = true;
+      state.set_capturing(true);
     });
   } else if (status == CUDA_ERROR_STREAM_CAPTURE_UNJOINED) {
     for (Finding& finding : ending.unjoined) {

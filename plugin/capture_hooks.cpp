@@ -57,7 +57,7 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
                         state.memory.with([](const Memory& memory) { return memory.map.generation(); })};
     state.captures.with([&](Captures& captures) {
       captures.open.emplace(info->id, std::move(capture));
-      state.capturing = true;
+      state.set_capturing(true);
     });
   });
 }

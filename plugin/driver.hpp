@@ -62,10 +62,12 @@ int device_count();
 CUdevice device_of(CUcontext context);
 std::optional<std::string> try_current_device_name();
 
+using Frontier = boost::container::small_vector<CUgraphNode, 2>;
+
 struct CaptureInfo {
   cuuint64_t id = 0;
   CUgraph graph = nullptr;
-  std::vector<CUgraphNode> frontier;
+  Frontier frontier;
 };
 // Nothing unless the stream is in a capture that is still valid.
 std::optional<CaptureInfo> try_capture_info(CUstream stream);

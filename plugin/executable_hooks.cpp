@@ -71,7 +71,7 @@ CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, 
     guarded([&] { check_watches(*state, executable); });
   }
   const CUresult status = next(executable, stream);
-  if (Process* state = existing_process(); state != nullptr && state->summary.has_news()) {
+  if (Process* state = existing_process(); state != nullptr && attention::is_due(attention::kSummary)) {
     guarded([&] {
       if (const auto line = state->summary.on_launch(Summary::Clock::now())) {
         state->log.write(LogLevel::kInfo, *line);

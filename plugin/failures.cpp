@@ -197,7 +197,7 @@ void blame_stray(Process& state, const Work& work) {
 }
 
 std::vector<Finding> find_unjoined(OpenCapture& capture, const Shape& shape,
-                                   const std::vector<CUgraphNode>& frontier) {
+                                   const driver::Frontier& frontier) {
   Order loose = sinks_of(Dag(shape.graph));
   std::erase_if(loose, [&](NodeIndex sink) { return std::ranges::count(frontier, shape.nodes[sink]) > 0; });
   std::vector<Finding> findings;

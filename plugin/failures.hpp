@@ -15,7 +15,7 @@ void blame_stray(Process& state, const Work& work);
 // For a capture that is about to end. The driver destroys the graph of one that fails, so this has to be
 // asked beforehand.
 std::vector<Finding> find_unjoined(OpenCapture& capture, const Shape& shape,
-                                   const std::vector<CUgraphNode>& frontier);
+                                   const driver::Frontier& frontier);
 
 // For a capture that ended as invalid, if no call was blamed for that.
 void blame_unseen_call(Process& state, const OpenCapture& capture);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 #include <utility>
 
 #include "capture/error.hpp"
@@ -47,7 +46,7 @@ class GraphReader {
     }
     Shape shape = read_shape(handle);
     if (capture != nullptr) {
-      capture->annotate(shape.graph, shape.handles());
+      capture->annotate(shape.graph, shape.handles(), options_.accesses);
     }
     for (Node& node : shape.graph.nodes) {
       outer_ = depth == 0 ? node.id : outer_;
@@ -155,7 +154,7 @@ std::optional<std::size_t> plain_chain_length(CUgraph graph) {
 
 Shape read_shape(CUgraph graph) {
   Shape shape{{}, driver::nodes(graph)};
-  std::unordered_map<CUgraphNode, NodeIndex> index(shape.nodes.size());
+  HandleMap<CUgraphNode, NodeIndex> index(shape.nodes.size());
   for (NodeIndex i = 0; i < shape.nodes.size(); ++i) {
     index.emplace(shape.nodes[i], i);
   }

@@ -25,7 +25,7 @@ struct ReadOptions {
   const FinishedCapture* capture = nullptr;
   AddressRanges shared{};
   bool all_attributes = false;            // also those that only a recording or a check shows
-  bool accesses = false;                  // with strays and call sites
+  bool accesses = false;                  // with strays, call sites, forks and joins
   std::vector<Watch>* watches = nullptr;  // to be filled in; needs `accesses`
 };
 

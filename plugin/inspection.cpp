@@ -16,7 +16,8 @@ std::vector<InlaneReplacedNode> rewrite_own_graph(Process& state, CUgraph graph,
   rewrite_clone(graph, plan);  // a rehearsal, since a failure halfway would leave the program's graph broken
   std::vector<InlaneReplacedNode> replaced;
   std::unordered_map<Handle, Handle> successors;
-  for (const auto& [node, counterpart] : rewrite_in_place(graph, plan).counterparts) {
+  const RewrittenClone rewritten = rewrite_in_place(graph, plan);
+  for (const auto& [node, counterpart] : rewritten.counterparts.entries()) {
     successors.emplace(node, counterpart.node);
     if (node != counterpart.node) {
       replaced.push_back({node, counterpart.node});

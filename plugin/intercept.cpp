@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "plugin/attention.hpp"
 #include "plugin/capture_hooks.hpp"
 #include "plugin/eager.hpp"
 #include "plugin/executable_hooks.hpp"
@@ -77,6 +78,21 @@ struct InHook {
 // For calls that only matter if they fail.
 CUresult only_watch(auto next, auto... args) { return next(args...); }
 
+constexpr std::uint8_t kAlways = 0;
+
+// Without any of these, the hook would only pass its call on.
+consteval std::uint8_t reasons_for(std::string_view hook) {
+  constexpr std::array<std::string_view, 13> kOnStreams = {
+      "launch_kernel", "launch_configured", "copy_bytes",       "copy_rows",     "set_elements",
+      "set_rows",      "record_event",      "wait_event",       "destroy_event", "await_stream",
+      "await_event",   "await_context",     "ask_about_capture"};
+  constexpr std::uint8_t kFollowed = attention::kCapture | attention::kSettings;
+  if (hook == "launch_graph") {
+    return kFollowed | attention::kSummary;
+  }
+  return std::ranges::count(kOnStreams, hook) > 0 ? kFollowed : kAlways;
+}
+
 template <class Argument>
 void find_stream(Argument argument, CUstream default_stream, std::optional<CUstream>& stream) {
   if constexpr (std::is_same_v<Argument, CUstream>) {
@@ -95,6 +111,12 @@ template <class Row, class... Args>
 struct Wrapper<Row, CUresult (*)(Args...)> {
   template <std::size_t Slot>
   static CUresult call(Args... args) {
+    if constexpr (Row::kReasons != kAlways) {
+      void* real = g_real[Row::kId][Slot].load(std::memory_order_acquire);
+      if (real != nullptr && !attention::is_due(Row::kReasons)) {
+        return reinterpret_cast<CUresult (*)(Args...)>(real)(args...);
+      }
+    }
     return serve(args..., g_real[Row::kId][Slot]);
   }
 
@@ -129,14 +151,15 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
   }
 };
 
-#define ROW(id, symbol, name, version, per_thread, Type, hook)  \
-  struct Row_##id {                                             \
-    using Signature = Type;                                     \
-    static constexpr Id kId = id;                               \
-    static constexpr const char* kSymbol = symbol;              \
-    static constexpr const char* kName = name;                  \
-    static constexpr bool kPerThread = per_thread;              \
-    static CUresult run(auto... args) { return hook(args...); } \
+#define ROW(id, symbol, name, version, per_thread, Type, hook)   \
+  struct Row_##id {                                              \
+    using Signature = Type;                                      \
+    static constexpr Id kId = id;                                \
+    static constexpr const char* kSymbol = symbol;               \
+    static constexpr const char* kName = name;                   \
+    static constexpr bool kPerThread = per_thread;               \
+    static constexpr std::uint8_t kReasons = reasons_for(#hook); \
+    static CUresult run(auto... args) { return hook(args...); }  \
   };
 #include "plugin/entry_points.def"
 #undef ROW

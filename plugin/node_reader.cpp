@@ -1,6 +1,8 @@
 #include "plugin/node_reader.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <climits>
 #include <utility>
 
 #include "capture/collectives.hpp"
@@ -52,6 +54,9 @@ Work NodeReader::read(CUgraphNode node, CUcontext context) {
       const CUDA_MEMSET_NODE_PARAMS set = driver::memset_params(node);
       Work work =
           read_transfer(NodeKind::kMemset, set.elementSize * set.width, set.height, {set.dst}, context);
+      if (std::bit_width(set.value) > CHAR_BIT * set.elementSize) {
+        work.attributes[kWideValue] = 1;
+      }
       if (set.height > 1) {
         work.attributes.insert({{kRows, set.height}, {kPitch, set.pitch}, {kElementSize, set.elementSize}});
       }

@@ -12,7 +12,10 @@ constinit std::atomic<Process*> g_process;
 constinit std::atomic_flag g_watching_forks;
 
 // Threads that did not survive the fork may hold the old state's locks, so the child abandons it.
-void forget_parent() { g_process = nullptr; }
+void forget_parent() {
+  g_process = nullptr;
+  attention::g_reasons = 0;
+}
 
 [[gnu::destructor]] void say_last_words() {
   guarded([] {
@@ -28,11 +31,17 @@ void forget_parent() { g_process = nullptr; }
 }  // namespace
 
 Process::Process() {
+  attention::set(attention::kSettings, settings.checks() || settings.follows_eager_work);
   memory.with([&](Memory& known) {
     for (const KernelDeclaration& kernel : settings.kernels) {
       known.kernels.declare(kernel);
     }
   });
+}
+
+void Process::set_capturing(bool open) {
+  capturing = open;
+  attention::set(attention::kCapture, open);
 }
 
 AddressRanges Process::shared_ranges() {
@@ -59,7 +68,7 @@ decltype(Captures::open)::node_type Process::close_capture(CUstream stream) {
     const auto found = std::ranges::find_if(
         all.open, [&](const auto& entry) { return entry.second.recorder.began_on(key_of(stream)); });
     auto closed = found == all.open.end() ? decltype(all.open)::node_type() : all.open.extract(found);
-    capturing = !all.open.empty();
+    set_capturing(!all.open.empty());
     return closed;
   });
 }

@@ -9,6 +9,7 @@
 #include "capture/arguments.hpp"
 #include "capture/eager_order.hpp"
 #include "capture/shared_memory.hpp"
+#include "plugin/attention.hpp"
 #include "plugin/captures.hpp"
 #include "plugin/locked.hpp"
 #include "plugin/log.hpp"
@@ -48,6 +49,7 @@ struct Process {
 
   Process();
 
+  void set_capturing(bool open);  // under the lock of `captures`
   AddressRanges shared_ranges();
   bool this_thread_captures();
 

@@ -49,7 +49,7 @@ void create_again(CUgraph graph, Nodes& nodes, std::span<const NodeIndex> ids, C
   std::ranges::transform(nodes, parents.begin(), driver::parents);
 
   const Nodes old = nodes;
-  std::unordered_map<CUgraphNode, CUgraphNode> copies(ids.size());
+  HandleMap<CUgraphNode, CUgraphNode> copies(ids.size());
   for (const NodeIndex id : ids) {
     nodes[id] = create(id);
     copies.emplace(old[id], nodes[id]);
@@ -62,8 +62,8 @@ void create_again(CUgraph graph, Nodes& nodes, std::span<const NodeIndex> ids, C
     const bool kept = nodes[id] == old[id];
     bool redo = !kept;
     for (driver::Parent& parent : parents[id]) {
-      if (const auto copy = copies.find(parent.node); copy != copies.end()) {
-        parent.node = copy->second;
+      if (const CUgraphNode* copy = copies.find(parent.node)) {
+        parent.node = *copy;
         redo = true;
       } else if (redo && kept) {
         driver::remove_edge(graph, parent, nodes[id]);
@@ -92,31 +92,14 @@ driver::Parents handles_of(const std::vector<Edge>& edges, const Nodes& nodes) {
   return parents;
 }
 
-enum class Pairing : std::uint8_t { kByCreationOrder, kByTopology };
-
-// The graph's nodes, by the ids that the plan knows them by.
-Nodes planned_nodes(CUgraph graph, const Plan& plan, Pairing pairing) {
+// The graph's nodes if it has as many as planned and, where the plan edits it, the same edges.
+std::optional<Nodes> nodes_in_planned_order(CUgraph graph, const Plan& plan) {
   Nodes nodes = driver::nodes(graph);
-  if (nodes.size() + plan.added.size() != plan.order.size()) {
-    throw ShapeMismatch();
-  }
-  bool fits = true;
+  bool fits = nodes.size() + plan.added.size() == plan.order.size();
   for (std::size_t id = 0; fits && id < plan.shape.size(); ++id) {
     fits = driver::parents(nodes[id]) == handles_of(plan.shape[id], nodes);
   }
-  if (fits) {
-    return nodes;
-  }
-  // Strays are known by their positions, which another order of creation would change.
-  const std::optional<Order> partners = pairing == Pairing::kByTopology && plan.added.empty()
-                                            ? pair_nodes(plan.shape, topology_of(read_shape(graph).graph))
-                                            : std::nullopt;
-  if (!partners) {
-    throw ShapeMismatch();
-  }
-  Nodes paired(nodes.size());
-  std::ranges::transform(*partners, paired.begin(), [&](NodeIndex partner) { return nodes[partner]; });
-  return paired;
+  return fits ? std::optional(std::move(nodes)) : std::nullopt;
 }
 
 void edit(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays, Nodes& nodes) {
@@ -154,12 +137,37 @@ CUgraphNode fill_for(CUgraph graph, CUgraphNode node, Fill& fill) {
 }
 
 struct Application {
-  Pairing pairing;
   RewrittenClone& into;
+  std::optional<std::size_t> guess{};  // of an update by topology
+  bool guess_is_new = false;
+
+  // The graph's nodes, by the ids that the plan knows them by.
+  Nodes planned_nodes(CUgraph graph, const Plan& plan) {
+    // Strays are known by their positions, which another order of creation would change.
+    const bool searches = guess && plan.edits_anything() && plan.added.empty();
+    if (!searches || guess == 0) {
+      if (std::optional<Nodes> nodes = nodes_in_planned_order(graph, plan)) {
+        return *std::move(nodes);
+      }
+    }
+    const Shape shape = searches ? read_shape(graph) : Shape{};
+    // Guess 0 may have been the creation order, so guess n is the search's result n - 1.
+    const std::size_t number = std::max<std::size_t>(guess.value_or(0), 1) - 1;
+    const std::vector<Order> found =
+        searches ? pairings(plan.shape, topology_of(shape.graph), number + 2) : std::vector<Order>();
+    if (found.empty()) {
+      throw ShapeMismatch();
+    }
+    guess_is_new = guess_is_new || (found.size() > 1 && number < found.size());
+    Nodes paired(shape.nodes.size());
+    std::ranges::transform(found[std::min(number, found.size() - 1)], paired.begin(),
+                           [&](NodeIndex partner) { return shape.nodes[partner]; });
+    return paired;
+  }
 
   void apply(CUgraph graph, CUgraph clone, const Plan& plan, std::span<const StrayNote> strays,
-             CUgraphNode owner) const {
-    const Nodes own = planned_nodes(graph, plan, pairing);
+             CUgraphNode owner) {
+    const Nodes own = planned_nodes(graph, plan);
     Nodes cloned(own.size());
     std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) {
       return clone == graph ? node : driver::find_in_clone(node, clone);
@@ -168,15 +176,15 @@ struct Application {
     const std::map<NodeIndex, Fill> fills = reorder(clone, plan, cloned);
     for (NodeIndex id = 0; id < own.size(); ++id) {
       const auto fill = fills.find(id);
-      into.counterparts[own[id]] = {
-          cloned[id], owner, nullptr,
-          fill == fills.end() ? nullptr : std::make_shared<const Fill>(fill->second)};
+      const auto body = plan.bodies.find(id);
+      into.counterparts.emplace(own[id],
+                                {cloned[id], owner, body == plan.bodies.end() ? nullptr : body->second,
+                                 fill == fills.end() ? nullptr : std::make_shared<const Fill>(fill->second)});
     }
     for (const auto& [id, stray] : plan.added) {
       into.added.push_back(cloned[id]);
     }
     for (const auto& [id, body] : plan.bodies) {
-      into.counterparts[own[id]].body = body;
       apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, {}, own[id]);
     }
   }
@@ -185,7 +193,7 @@ struct Application {
   std::map<NodeIndex, Fill> reorder(CUgraph graph, const Plan& plan, Nodes& nodes) const {
     std::map<NodeIndex, Fill> fills = plan.fills;
     Order ids(plan.order.begin() + static_cast<std::ptrdiff_t>(plan.kept), plan.order.end());
-    if (pairing == Pairing::kByTopology) {
+    if (guess) {
       std::erase_if(ids, [&](NodeIndex id) { return !fills.contains(id); });
     }
     if (ids.empty()) {
@@ -196,43 +204,47 @@ struct Application {
       return fill == fills.end() ? copy_node(graph, nodes[id], plan.context)
                                  : fill_for(graph, nodes[id], fill->second);
     });
-    if (pairing == Pairing::kByCreationOrder &&
-        !std::ranges::equal(driver::nodes(graph), plan.order, {}, {},
-                            [&](NodeIndex id) { return nodes[id]; })) {
+    if (!guess && !std::ranges::equal(driver::nodes(graph), plan.order, {}, {},
+                                      [&](NodeIndex id) { return nodes[id]; })) {
       throw driver::Error("the driver's clone is not in the planned order");
     }
     return fills;
   }
 };
 
-RewrittenClone apply_to_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes, Pairing pairing) {
+RewrittenClone apply_to_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes,
+                              std::optional<std::size_t> guess) {
   const auto strays = notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>();
   RewrittenClone clone{driver::clone(graph), {}};
   clone.counterparts.reserve(plan.order.size());
-  Application{pairing, clone}.apply(graph, clone.graph.get(), plan, strays, nullptr);
-  return clone;
+  Application application{clone, guess};
+  application.apply(graph, clone.graph.get(), plan, strays, nullptr);
+  return guess > 0 && !application.guess_is_new ? RewrittenClone{} : std::move(clone);
 }
 
 }  // namespace
 
 RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes) {
-  return apply_to_clone(graph, plan, notes, Pairing::kByCreationOrder);
+  return apply_to_clone(graph, plan, notes, std::nullopt);
 }
 
-RewrittenClone edit_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes) {
-  return apply_to_clone(graph, plan, notes, Pairing::kByTopology);
+RewrittenClone edit_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes, std::size_t guess) {
+  return apply_to_clone(graph, plan, notes, guess);
 }
 
 RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan) {
   RewrittenClone result;
-  Application{Pairing::kByCreationOrder, result}.apply(graph, graph, plan, {}, nullptr);
+  Application{result}.apply(graph, graph, plan, {}, nullptr);
   return result;
 }
 
 std::vector<CUgraphNode> edit_in_place(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays) {
-  Nodes nodes = planned_nodes(graph, plan, Pairing::kByCreationOrder);
-  edit(graph, plan, strays, nodes);
-  return nodes;
+  std::optional<Nodes> nodes = nodes_in_planned_order(graph, plan);
+  if (!nodes) {
+    throw ShapeMismatch();
+  }
+  edit(graph, plan, strays, *nodes);
+  return *std::move(nodes);
 }
 
 }  // namespace inlane

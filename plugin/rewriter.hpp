@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <unordered_map>
 
 #include "plugin/captures.hpp"
 #include "plugin/driver.hpp"
@@ -26,7 +25,7 @@ struct Counterpart {
 
 struct RewrittenClone {
   driver::OwnedGraph graph;
-  std::unordered_map<CUgraphNode, Counterpart> counterparts;
+  HandleMap<CUgraphNode, Counterpart> counterparts;
   std::vector<CUgraphNode> added{};
 };
 
@@ -34,8 +33,9 @@ struct RewrittenClone {
 RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes = nullptr);
 
 // For an update that pairs nodes by topology. The graph may have been created in another order, and the clone
-// keeps that order.
-RewrittenClone edit_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes);
+// keeps that order. Only the driver can tell which pairing is right: guess 0 is the likeliest, and further
+// ones follow until the result is empty.
+RewrittenClone edit_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes, std::size_t guess);
 
 // Carries the whole plan out on the graph itself. The result owns no graph.
 RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan);

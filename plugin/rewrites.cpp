@@ -25,7 +25,7 @@ Rewrites::Entries Rewrites::take_made_from(CUgraph source) {
     }
     if (entry.notes) {
       entry.source = nullptr;
-      entry.clone.counterparts.clear();
+      entry.clone.counterparts = {};
     } else {
       taken.emplace(executable, std::exchange(entry, {nullptr, entry.plan, {}}));
     }
@@ -45,9 +45,8 @@ Rewrites::Repair Rewrites::repair_of(CUgraphExec executable) const {
 
 std::optional<Counterpart> Rewrites::find(CUgraphExec executable, CUgraphNode node) const {
   if (const auto entry = entries_.find(executable); entry != entries_.end()) {
-    const auto& counterparts = entry->second.clone.counterparts;
-    if (const auto found = counterparts.find(node); found != counterparts.end()) {
-      return found->second;
+    if (const Counterpart* found = entry->second.clone.counterparts.find(node)) {
+      return *found;
     }
   }
   return std::nullopt;
@@ -58,15 +57,16 @@ void Rewrites::forget(CUgraphNode node) {
     auto& counterparts = entry.clone.counterparts;
     std::vector<CUgraphNode> pending = {node};
     while (!pending.empty()) {
-      const auto gone = counterparts.extract(pending.back());
+      CUgraphNode gone = pending.back();
       pending.pop_back();
-      if (gone && gone.mapped().body != nullptr) {
-        for (const auto& [inner, counterpart] : counterparts) {
-          if (counterpart.owner == gone.key()) {
+      if (const Counterpart* found = counterparts.find(gone); found != nullptr && found->body != nullptr) {
+        for (const auto& [inner, counterpart] : counterparts.entries()) {
+          if (counterpart.owner == gone) {
             pending.push_back(inner);
           }
         }
       }
+      counterparts.erase(gone);
     }
   }
 }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "plugin/attention.hpp"
+
 namespace inlane {
 
 void Summary::add(Outcome outcome, std::size_t lanes_before, std::size_t lanes_after, Clock::time_point now) {
@@ -14,6 +16,7 @@ void Summary::add(Outcome outcome, std::size_t lanes_before, std::size_t lanes_a
   launches_since_graph_ = 0;
   last_graph_ = now;
   has_news_ = true;
+  attention::set(attention::kSummary, true);
 }
 
 InlaneTotals Summary::totals() const {
@@ -42,6 +45,7 @@ std::optional<std::string> Summary::on_exit() {
 std::string Summary::take_line() {
   using std::to_string;
   has_news_ = false;
+  attention::set(attention::kSummary, false);
   return to_string(totals_.seen) + (totals_.seen == 1 ? " graph" : " graphs") + " seen, " +
          to_string(totals_.rewritten) + " rewritten, " + to_string(totals_.passed_through) +
          " passed through; lanes " + to_string(totals_.lanes_before) + " -> " +

@@ -1,7 +1,6 @@
 // The process's one line of totals, and when to print it.
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <optional>
@@ -21,9 +20,6 @@ class Summary {
   void add(Outcome outcome, std::size_t lanes_before, std::size_t lanes_after, Clock::time_point now);
   [[nodiscard]] InlaneTotals totals() const;
 
-  // Cheap enough to ask at every launch.
-  [[nodiscard]] bool has_news() const { return has_news_.load(std::memory_order_relaxed); }
-
   // Each returns the line if it is due.
   std::optional<std::string> on_launch(Clock::time_point now);
   std::optional<std::string> on_exit();
@@ -34,7 +30,7 @@ class Summary {
   std::string take_line();
 
   mutable std::mutex mutex_;
-  std::atomic<bool> has_news_ = false;
+  bool has_news_ = false;
   InlaneTotals totals_{};
   int launches_since_graph_ = 0;
   Clock::time_point last_graph_;

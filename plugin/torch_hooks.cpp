@@ -29,7 +29,7 @@ void note_tensor(std::uint64_t start, std::int64_t size) {
   if (size < 0) {
     Process* state = existing_process();
     if (state != nullptr &&
-        !state->memory.with([&](Memory& memory) { return memory.map.retire_unwatched_tensor(start); })) {
+        !state->memory.with([&](Memory& memory) { return memory.map.retire_young(start); })) {
       free_blocks(BufferKind::kTensor, start, 1, [] { return CUDA_SUCCESS; });
     }
     return;
@@ -38,7 +38,12 @@ void note_tensor(std::uint64_t start, std::int64_t size) {
   const std::optional<bool> asked = std::exchange(t_asked_about_capturing, std::nullopt);
   Process* state = capturing_process();
   const bool pooled = state != nullptr && (asked ? *asked : state->this_thread_captures());
-  note_allocated(BufferKind::kTensor, start, static_cast<std::uint64_t>(size), pooled);
+  if (size != 0) {
+    guarded([&] {
+      process().memory.with(
+          [&](Memory& memory) { memory.map.add_young(start, static_cast<std::uint64_t>(size), pooled); });
+    });
+  }
 }
 
 }  // namespace

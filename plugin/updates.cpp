@@ -28,9 +28,9 @@ bool has_same_strays(const FinishedCapture& capture, const Plan& plan) {
 void own_nodes(const RewrittenClone& clone, std::initializer_list<CUgraphNode*> nodes) {
   for (CUgraphNode* node : nodes) {
     if (node != nullptr && clone.graph) {
-      const auto own =
-          std::ranges::find(clone.counterparts, *node, [](const auto& entry) { return entry.second.node; });
-      *node = own == clone.counterparts.end() ? nullptr : own->first;
+      auto entries = clone.counterparts.entries();
+      const auto own = std::ranges::find(entries, *node, [](const auto& entry) { return entry.second.node; });
+      *node = own == entries.end() ? nullptr : own->first;
     }
   }
 }
@@ -56,6 +56,22 @@ void report_update(Process& state, CUgraphExec executable, CUgraph graph, const 
   publish_dropped(state, capture);
 }
 
+// A refused update changes nothing, so it can be tried again.
+void try_other_pairings(CUgraph graph, const Plan& plan, const std::function<CUresult(CUgraph)>& attempt,
+                        RewrittenClone& clone, CUresult& status) {
+  constexpr std::size_t kMostGuesses = 25;  // enough for four sinks that look alike
+  for (std::size_t guess = 1; status == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE && guess < kMostGuesses;
+       ++guess) {
+    RewrittenClone other;
+    guarded_twice([&] { other = edit_clone(graph, plan, nullptr, guess); });
+    if (!other.graph) {
+      return;
+    }
+    clone = std::move(other);
+    status = attempt(clone.graph.get());
+  }
+}
+
 CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
                 std::initializer_list<CUgraphNode*> error_nodes,
                 const std::function<CUresult(CUgraph)>& attempt) {
@@ -65,10 +81,11 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
   }
   FinishedCapture capture;
   Rewrites::Repair repair;
+  std::shared_ptr<const Plan> plan;
   RewrittenClone clone;
   bool repaired = false;
   guarded_twice([&] {
-    const auto plan = state->rewrites.with([&](const Rewrites& rewrites) {
+    plan = state->rewrites.with([&](const Rewrites& rewrites) {
       repair = rewrites.repair_of(executable);
       return rewrites.plan_of(executable);
     });
@@ -85,7 +102,7 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
       }
       try {
         clone = by_creation_order ? rewrite_clone(graph, *plan, notes.get())
-                                  : edit_clone(graph, *plan, notes.get());
+                                  : edit_clone(graph, *plan, notes.get(), 0);
       } catch (const ShapeMismatch&) {
         // Programs try updates to find out whether they fit. Only a repair can be to blame if one does not.
         if (!repair.nodes.empty()) {
@@ -94,7 +111,10 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
       }
     }
   });
-  const CUresult status = attempt(clone.graph ? clone.graph.get() : graph);
+  CUresult status = attempt(clone.graph ? clone.graph.get() : graph);
+  if (clone.graph && !by_creation_order && plan->added.empty()) {
+    try_other_pairings(graph, *plan, attempt, clone, status);
+  }
   if (status != CUDA_SUCCESS) {
     own_nodes(clone, error_nodes);
     return status;

@@ -4,7 +4,9 @@ find_package(benchmark REQUIRED)
 add_executable(unit_tests
   capture/dag_test.cpp
   capture/eager_order_test.cpp
+  capture/handle_map_test.cpp
   capture/memory_test.cpp
+  capture/pairing_test.cpp
   capture/recorder_test.cpp
   capture/recording_test.cpp
   capture/shared_memory_test.cpp

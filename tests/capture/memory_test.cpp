@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include <array>
 
 #include "capture/arguments.hpp"
@@ -49,6 +51,36 @@ TEST(MemoryMap, APooledTensorOnlyGoesStaleWithItsAllocation) {
   EXPECT_EQ(memory.gone(tensor, kBase + 600), nullptr);
   memory.retire(segment);
   EXPECT_EQ(memory.gone(tensor, kBase + 600), segment);
+}
+
+TEST(MemoryMap, YoungTensorsBehaveLikeAnyOthers) {
+  std::mt19937 random(9);
+  MemoryMap quick;
+  MemoryMap plain;
+  constexpr std::uint64_t kSegments = 40;
+  for (std::uint64_t segment = 0; segment < kSegments; ++segment) {
+    quick.add(BufferKind::kDevice, kBase + 1024 * segment, 1024);
+    plain.add(BufferKind::kDevice, kBase + 1024 * segment, 1024);
+  }
+  const auto free = [](MemoryMap& memory, std::uint64_t start) {
+    memory.retire(memory.overlapping(BufferKind::kTensor, start, 1).at(0));
+  };
+  std::vector<std::uint64_t> live;
+  for (std::uint64_t step = 0; step < 4000; ++step) {
+    const std::uint64_t start = kBase + 256 * (step / 32 + random() % 8);
+    if (random() % 16 == 0) {
+      ASSERT_EQ(quick.resolve({.address = start}).access, plain.resolve({.address = start}).access) << step;
+    } else if (std::erase(live, start) > 0) {
+      free(plain, start);
+      if (!quick.retire_young(start)) {
+        free(quick, start);
+      }
+    } else {
+      const bool pooled = random() % 16 == 0;
+      plain.add(BufferKind::kTensor, live.emplace_back(start), 256, pooled);
+      quick.add_young(start, 256, pooled);
+    }
+  }
 }
 
 TEST(MemoryMap, ARangeMayBeMappedAgainButNotReservedAgain) {

@@ -29,8 +29,8 @@ class RecorderTest : public ::testing::Test {
     recorder_.waited({stream}, this, frontier(stream));
   }
 
-  Frontier handles() {
-    Frontier result;
+  std::vector<Handle> handles() {
+    std::vector<Handle> result;
     for (const Node& node : capture_.graph.nodes) {
       result.push_back(handle(node.id));
     }

@@ -2,6 +2,7 @@
 
 import time
 from ctypes import byref, c_int, c_uint64
+from itertools import permutations
 
 import pytest
 
@@ -76,6 +77,28 @@ def test_update_of_a_graph_with_several_sinks(cu, watch):
         return program
 
     executable, second = cu.instantiate(capture(0).graph), capture(1000)
+    assert update(cu, executable, second.graph) == 0
+    second.check(executable)
+    watch.expect(rewritten=1)
+
+
+@pytest.mark.parametrize("order", list(permutations([1, 2, 3])))
+def test_sinks_pair_in_the_order_of_their_joins_however_they_were_created(cu, watch, order):
+    """The branches look alike, but the rewrite links only some of them to the earlier side work."""
+
+    def capture(streams, salt):
+        program = Program(cu, salt)
+        with program.capturing():
+            program.layers(2)
+            for stream in streams:
+                program.wait(10 + stream, 0)
+                (program.memset if stream == 2 else program.kernel)(10 + stream)
+                program.kernel(10 + stream)
+            for stream in sorted(streams):
+                program.wait(0, 10 + stream)
+        return program
+
+    executable, second = cu.instantiate(capture([1, 2, 3], 0).graph), capture(order, 1000)
     assert update(cu, executable, second.graph) == 0
     second.check(executable)
     watch.expect(rewritten=1)

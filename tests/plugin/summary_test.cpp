@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "plugin/attention.hpp"
+
 namespace inlane {
 namespace {
 
@@ -20,7 +22,7 @@ TEST(Summary, WaitsUntilCapturesGiveWayToReplays) {
   EXPECT_THAT(
       summary.on_launch(kStart),
       Optional(StartsWith("3 graphs seen, 1 rewritten, 1 passed through; lanes 30 -> 22 (predicted)")));
-  EXPECT_FALSE(summary.has_news());
+  EXPECT_FALSE(attention::is_due(attention::kSummary));
   EXPECT_EQ(summary.on_exit(), std::nullopt);
 }
 

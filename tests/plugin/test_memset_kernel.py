@@ -41,9 +41,9 @@ def test_updates_succeed_and_fail_as_without_inlane(driver, name, statuses):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_large_memsets_and_those_of_host_memory_stay(driver, tmp_path):
+def test_other_memsets_stay(driver, tmp_path):
     assert case("of_all_sorts", driver=driver, INLANE_OUT=tmp_path, **ON)[0] == 5
-    assert sorted(kinds_in(tmp_path)) == ["kernel", "kernel", "memset", "memset"]
+    assert sorted(kinds_in(tmp_path)) == ["kernel"] * 2 + ["memset"] * 3
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

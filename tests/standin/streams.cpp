@@ -99,6 +99,18 @@ void end(CUstream_st& origin, CUgraph* graph) {
   const bool joined = std::ranges::all_of(sinks_of(*capture->graph), [&](CUgraphNode sink) {
     return !capture->nodes.contains(sink) || std::ranges::count(origin.frontier, sink, &Parent::node) > 0;
   });
+  // The sinks take the order of the final frontier.
+  std::vector<CUgraphNode> sinks = sinks_of(*capture->graph);
+  std::vector<CUgraphNode> last;
+  for (const Parent& parent : origin.frontier) {
+    if (std::erase(sinks, parent.node) > 0) {
+      last.push_back(parent.node);
+    }
+  }
+  auto next = last.begin();
+  for (CUgraphNode& slot : capture->graph->slots) {
+    slot = std::ranges::count(last, slot) > 0 ? *next++ : slot;
+  }
   capture->over = true;
   for (CUstream stream : pool<CUstream_st>().live()) {
     if (stream->capture == capture) {

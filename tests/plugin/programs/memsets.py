@@ -21,7 +21,7 @@ class Canvas:
         self.stream = self.cu.stream()
 
     def params(self, offset, size, width, height=1, pitch=0, value=0x12345678):
-        return cuda.MemsetParams(self.memory + offset, pitch, value, size, width, height)
+        return cuda.MemsetParams(self.memory + offset, pitch, value % 256**size, size, width, height)
 
     def chain(self, sets):
         graph, nodes = self.cu.new("cuGraphCreate", 0), []
@@ -136,13 +136,15 @@ def in_a_child_graph():
 
 
 def of_all_sorts():
-    """Two small ones of the device's memory, a large one, and one of the host's."""
+    """Two small ones of the device's memory, a large one, one of the host's, and one with a wide value."""
     canvas = Canvas()
     pinned = canvas.cu.new("cuMemHostAlloc", 64, 0)
     sets = [canvas.params(0, 4, 8), canvas.params(64, 4, 8), canvas.params(4096, 1, 4097)]
-    canvas.check(
-        canvas.cu.instantiate(canvas.chain([*sets, cuda.MemsetParams(pinned, 0, 5, 4, 1, 1)])[0]), sets
-    )
+    others = [
+        cuda.MemsetParams(pinned, 0, 5, 4, 1, 1),
+        cuda.MemsetParams(canvas.cu.new("cuMemAlloc_v2", 8), 0, 256, 1, 8, 1),
+    ]
+    canvas.check(canvas.cu.instantiate(canvas.chain([*sets, *others])[0]), sets)
     return ctypes.c_uint32.from_address(pinned).value
 
 
