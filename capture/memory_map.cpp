@@ -25,17 +25,26 @@ bool is_pooled(const Block& block) {
 BlockRef MemoryMap::add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled) {
   settle();
   BlockRef block = insert({kind, start, size, ++generation_, pooled});
-  pool_ = pooled && block->parent ? block->parent->buffer : Buffer{};
+  if (kind != BufferKind::kTensor || (pooled && pools_.size() == pools_.capacity())) {
+    pools_.clear();
+  }
+  if (pooled && block->parent && !lies_in_pool(start)) {
+    pools_.push_back(block->parent->buffer);
+  }
   return block;
 }
 
 void MemoryMap::add_young(std::uint64_t start, std::uint64_t size, bool pooled) {
   // The first pooled tensor of an allocation has to mark it, however short its life.
-  if (young_.size() == young_.capacity() || (pooled && start - pool_.start >= pool_.size)) {
+  if (young_.size() == young_.capacity() || (pooled && !lies_in_pool(start))) {
     add(BufferKind::kTensor, start, size, pooled);
   } else {
     young_.push_back({BufferKind::kTensor, start, size, ++generation_, pooled});
   }
+}
+
+bool MemoryMap::lies_in_pool(std::uint64_t address) const {
+  return std::ranges::any_of(pools_, [&](const Buffer& pool) { return address - pool.start < pool.size; });
 }
 
 bool MemoryMap::retire_young(std::uint64_t start) {
@@ -86,7 +95,7 @@ std::vector<BlockRef> MemoryMap::overlapping(BufferKind kind, std::uint64_t star
 void MemoryMap::retire(const BlockRef& block) {
   settle();
   if (block->buffer.kind != BufferKind::kTensor) {
-    pool_ = {};
+    pools_.clear();
   }
   // Once the driver has freed it, another thread's allocation may have pushed it out already.
   if (!block->freed) {

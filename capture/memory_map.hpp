@@ -62,11 +62,12 @@ class MemoryMap {
 
   BlockRef insert(const Buffer& buffer) const;
   void settle() const;
+  [[nodiscard]] bool lies_in_pool(std::uint64_t address) const;
 
   // The young tensors are part of the map's value, so entering them changes nothing.
   mutable boost::container::static_vector<Buffer, 8> young_;
-  Buffer pool_{};                        // the allocation that last took a pooled tensor
-  mutable std::array<Level, 3> levels_;  // reserved ranges; allocations and mappings; tensors
+  boost::container::static_vector<Buffer, 8> pools_;  // the last allocations that were marked as pooled
+  mutable std::array<Level, 3> levels_;               // reserved ranges; allocations and mappings; tensors
   std::uint64_t generation_ = 0;
 };
 

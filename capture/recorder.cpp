@@ -126,7 +126,7 @@ void Recorder::waited(StreamKey stream, Handle event, Frontier frontier) {
   jumped(stream, std::move(frontier));
 }
 
-CaptureRecord Recorder::finish(const Graph& graph, std::span<const Handle> handles) const {
+CaptureRecord Recorder::finish(const Dag& dag, std::span<const Handle> handles) const {
   CaptureRecord record{{}, waits_, context_};
   record.stream_of.reserve(handles.size());
   const auto index = index_by_handle(handles);
@@ -137,9 +137,7 @@ CaptureRecord Recorder::finish(const Graph& graph, std::span<const Handle> handl
       const NodeIndex node = pending.back();
       pending.pop_back();
       if (!holds(stretch.from, handles[node]) && record.stream_of.emplace(handles[node], stretch.stream)) {
-        for (const Edge& edge : graph.nodes[node].parents) {
-          pending.push_back(edge.from);
-        }
+        std::ranges::copy(dag.parents(node), std::back_inserter(pending));
       }
     }
   }

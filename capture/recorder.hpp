@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "capture/graph.hpp"
+#include "capture/dag.hpp"
 #include "capture/handle_map.hpp"
 
 namespace inlane {
@@ -65,8 +65,8 @@ class Recorder {
   void waited(StreamKey stream, Handle event, Frontier frontier);
   void destroyed(StreamKey stream) { numbers_.erase(stream); }
 
-  // `handles[i]` is the handle of `graph.nodes[i]`; only the graph's edges are read.
-  [[nodiscard]] CaptureRecord finish(const Graph& graph, std::span<const Handle> handles) const;
+  // `handles[i]` is the handle of node i.
+  [[nodiscard]] CaptureRecord finish(const Dag& dag, std::span<const Handle> handles) const;
   // Needs no edges. For a capture that never forked, into a graph that held nothing else.
   [[nodiscard]] CaptureRecord finish_unforked(std::span<const Handle> handles) const;
 

@@ -1,5 +1,7 @@
 #include "capture/recording_file.hpp"
 
+#include <sys/resource.h>
+
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -19,6 +21,10 @@ namespace fs = std::filesystem;
 // Goes through a hidden file beside `path`. Returns false if that file exists, or if `path` does and may not
 // be replaced. The hidden file is created exclusively, so it also reserves the name against other processes.
 bool try_write(const std::string& text, const fs::path& path, const std::string& suffix, bool replace) {
+  // Writing past this limit would kill the program with a signal.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && text.size() > limit.rlim_cur) {
+    fail(EFBIG, path);
+  }
   const fs::path hidden = path.parent_path() / ("." + path.filename().string() + suffix + ".tmp");
   std::FILE* file = std::fopen(hidden.c_str(), "wxe");
   if (file == nullptr) {

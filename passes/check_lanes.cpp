@@ -48,7 +48,7 @@ std::vector<Finding> check_lanes(const Recording& recording) {
   const std::string advice = "leave each fork where it is, and launch the side work right before its join.";
   if (after < lanes.count) {
     finding.fix = "Rewrote it to " + std::to_string(after) + " lanes. To fix the source, " + advice;
-  } else if (join_adjacent(graph)) {
+  } else if (join_adjacent_keeping_edges(graph)) {
     finding.fix = "To fix the source, " + advice;
   } else {
     finding.fix = "No order of recording that inlane knows does better. Fewer side streams at each fork may.";

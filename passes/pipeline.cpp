@@ -10,7 +10,6 @@
 #include "capture/error.hpp"
 #include "capture/text.hpp"
 #include "passes/lane_model.hpp"
-#include "passes/verifier.hpp"
 
 namespace inlane {
 namespace {
@@ -44,13 +43,15 @@ bool would_gain(const Pass& pass, const Graph& graph) {
                                             : pass.rewrite(graph, pass.seed).has_value());
 }
 
-void run_pass(const Pass& pass, Recording& recording) {
+void run_pass(const Pass& pass, Recording& recording, std::optional<LaneCounts>& lanes) {
   if (std::optional<Graph> result = pass.rewrite(recording.result(), pass.seed)) {
+    lanes.reset();
     switch (pass.licence) {
-      case Licence::kReorder: verify(recording.result(), *result); break;
+      case Licence::kReorder: lanes = verify(recording.result(), *result); break;
       case Licence::kAddOrder: verify_added_order(recording.result(), *result); break;
       case Licence::kFill: verify_fills(recording.result(), *result); break;
     }
+    lanes = recording.after ? std::nullopt : lanes;
     recording.after = std::move(result);
     recording.outcome = Outcome::kRewritten;
   }
@@ -125,12 +126,12 @@ void pass_through(Recording& recording, std::string reason) {
   recording.after.reset();
 }
 
-void run_pipeline(std::span<const Pass> passes, Recording& recording) {
+std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording) {
   if (recording.source.origin == Origin::kTrace) {
     throw InputError("a trace has no edges, so no pass can run on it; use a recording or a DOT dump");
   }
   if (recording.outcome == Outcome::kNoGraph) {
-    return;
+    return std::nullopt;
   }
   recording.outcome = Outcome::kUnchanged;
   recording.reason.clear();
@@ -140,24 +141,26 @@ void run_pipeline(std::span<const Pass> passes, Recording& recording) {
     recording.passes.push_back(std::string(pass.name) + (pass.seed ? "=" + std::to_string(*pass.seed) : ""));
   }
   const std::optional<std::string> obstacle = why_not_editable(recording.before);
+  std::optional<LaneCounts> lanes;
   for (const Pass& pass : passes) {
     try {
       if (pass.rewrite != nullptr && !obstacle) {
-        run_pass(pass, recording);
+        run_pass(pass, recording, lanes);
       } else if (obstacle && would_gain(pass, recording.before)) {
         pass_through(recording, *obstacle);
-        return;
+        return std::nullopt;
       }
     } catch (const Declined& declined) {
       pass_through(recording, std::string(pass.name) + " cannot run: " + declined.what());
-      return;
+      return std::nullopt;
     } catch (const std::exception& error) {
       const bool stopped = dynamic_cast<const VerifierError*>(&error) != nullptr;
       pass_through(recording, (stopped ? "the verifier stopped pass " : "there was a fault in pass ") +
                                   std::string(pass.name) + ": " + error.what());
-      return;
+      return std::nullopt;
     }
   }
+  return lanes;
 }
 
 }  // namespace inlane

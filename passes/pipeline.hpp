@@ -7,6 +7,7 @@
 
 #include "capture/recording.hpp"
 #include "passes/registry.hpp"
+#include "passes/verifier.hpp"
 
 namespace inlane {
 
@@ -18,8 +19,9 @@ std::vector<Pass> parse_pipeline(std::string_view list);
 void keep_edges(std::vector<Pass>& passes);
 
 // Runs `passes` on `recording.before` and fills in the passes, outcome, reason and `after`. A pass that
-// throws or fails verification makes the graph pass through.
-void run_pipeline(std::span<const Pass> passes, Recording& recording);
+// throws or fails verification makes the graph pass through. Returns the lanes of `before` and `after` if the
+// verifier has just predicted them.
+std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording);
 
 // The driver refuses to clone some graphs, and the program's own is never edited.
 std::optional<std::string> why_not_editable(const Graph& graph);

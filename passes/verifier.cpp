@@ -201,7 +201,7 @@ void verify_added_order(const Graph& before, const Graph& after) {
 
 void verify_fills(const Graph& before, const Graph& after) { verify_structure(before, after, true); }
 
-void verify(const Graph& before, const Graph& after) {
+LaneCounts verify(const Graph& before, const Graph& after) {
   verify_structure(before, after, false);
   const std::size_t was = predict_lanes(before).count;
   const std::size_t now = predict_lanes(after).count;
@@ -209,6 +209,7 @@ void verify(const Graph& before, const Graph& after) {
     throw VerifierError("it takes the graph from " + std::to_string(was) + " to " + std::to_string(now) +
                         " predicted lanes, which is no gain");
   }
+  return {was, now};
 }
 
 }  // namespace inlane

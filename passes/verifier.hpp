@@ -7,6 +7,12 @@
 
 namespace inlane {
 
+// As predicted.
+struct LaneCounts {
+  std::size_t before = 0;
+  std::size_t after = 0;
+};
+
 class VerifierError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -21,7 +27,7 @@ class VerifierError : public std::runtime_error {
 //  - Nodes that may wait on another GPU keep their order.
 //  - No fixed node is created again.
 //  - The lane model predicts fewer lanes.
-void verify(const Graph& before, const Graph& after);
+LaneCounts verify(const Graph& before, const Graph& after);
 
 // The same limits, but small memsets may have become fill kernels, and there need be no fewer lanes.
 void verify_fills(const Graph& before, const Graph& after);

@@ -14,7 +14,7 @@ namespace {
 // A capture that is about to end, taken out of the open ones.
 struct Ending {
   decltype(Captures::open)::node_type capture;
-  std::optional<Shape> shape;  // unless it is a plain chain
+  std::optional<Outline> outline;  // unless it is a plain chain
   std::vector<Finding> unjoined;
 };
 
@@ -27,16 +27,16 @@ void look_before_the_end(Process& state, CUstream origin, Ending& ending) {
   if (const auto info = capture.recorder.forked() || !capture.into_new_graph
                             ? driver::try_capture_info(origin)
                             : std::nullopt) {
-    ending.shape = read_shape(capture.graph);
-    ending.unjoined = find_unjoined(capture, *ending.shape, info->frontier);
+    ending.outline = read_outline(capture.graph);
+    ending.unjoined = find_unjoined(capture, *ending.outline, info->frontier);
   }
 }
 
 FinishedCapture finish(Ending& ending) {
   OpenCapture& capture = ending.capture.mapped();
   FinishedCapture finished{capture.label, {}, nullptr};
-  if (ending.shape) {
-    finished.record = capture.recorder.finish(ending.shape->graph, ending.shape->handles());
+  if (ending.outline) {
+    finished.record = capture.recorder.finish(ending.outline->dag, ending.outline->nodes);
   } else if (capture.into_new_graph && !capture.recorder.forked()) {
     const std::vector<CUgraphNode> nodes = driver::nodes(capture.graph);
     finished.record = capture.recorder.finish_unforked(std::vector<Handle>(nodes.begin(), nodes.end()));

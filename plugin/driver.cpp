@@ -221,25 +221,24 @@ std::vector<CUgraphNode> nodes(CUgraph graph) {
 }
 
 Parents parents(CUgraphNode node) {
+  const auto query = [&](CUgraphNode* handles, CUgraphEdgeData* data, std::size_t room) {
+    check(call<"cuGraphNodeGetDependencies_v2", PFN_cuGraphNodeGetDependencies_v12030>(node, handles, data,
+                                                                                       &room));
+    return room;
+  };
+  Parents result;
+  const auto read_into = [&](auto handles, auto data) {
+    result.resize(std::min(query(handles.data(), data.data(), handles.size()), handles.size()));
+    for (std::size_t i = 0; i < result.size(); ++i) {
+      result[i] = {handles[i], data[i]};
+    }
+  };
   // Most nodes have so few that one call tells their number too.
   constexpr std::size_t kUsual = 4;
-  boost::container::small_vector<CUgraphNode, kUsual> handles(kUsual);
-  boost::container::small_vector<CUgraphEdgeData, kUsual> data(kUsual);
-  std::size_t count = kUsual;
-  const auto query = [&](CUgraphNode* nodes, CUgraphEdgeData* edges) {
-    check(call<"cuGraphNodeGetDependencies_v2", PFN_cuGraphNodeGetDependencies_v12030>(node, nodes, edges,
-                                                                                       &count));
-  };
-  query(handles.data(), data.data());
-  if (count >= kUsual) {
-    query(nullptr, nullptr);
-    handles.resize(count);
-    data.resize(count);
-    query(handles.data(), data.data());
-  }
-  Parents result;
-  for (std::size_t i = 0; i < count; ++i) {
-    result.push_back({handles[i], data[i]});
+  read_into(std::array<CUgraphNode, kUsual>{}, std::array<CUgraphEdgeData, kUsual>{});
+  if (result.size() == kUsual) {
+    const std::size_t count = query(nullptr, nullptr, 0);
+    read_into(std::vector<CUgraphNode>(count), std::vector<CUgraphEdgeData>(count));
   }
   return result;
 }

@@ -113,9 +113,8 @@ std::string name_at(const Shape& shape, NodeIndex node) {
   return work.kind == NodeKind::kUnknown ? "node " + std::to_string(node) : name_of(work, node);
 }
 
-Finding describe_unjoined(const OpenCapture& capture, const Shape& shape, const Graph& annotated,
-                          NodeIndex last) {
-  const std::optional<StreamIndex> number = annotated.nodes[last].work.stream;
+Finding describe_unjoined(const OpenCapture& capture, const Shape& shape, NodeIndex last) {
+  const std::optional<StreamIndex> number = shape.graph.nodes[last].work.stream;
   Finding finding{"unjoined-stream", "unjoined-stream:" + key_of(work_at(shape.nodes[last])), true};
   finding.nodes = {last};
   std::string stream = "A side stream";
@@ -127,7 +126,7 @@ Finding describe_unjoined(const OpenCapture& capture, const Shape& shape, const 
   }
   finding.lines = {stream + " was not joined to the capturing stream after " + name_at(shape, last) +
                    ", so the capture failed."};
-  const auto waits = std::views::reverse(annotated.waits);
+  const auto waits = std::views::reverse(shape.graph.waits);
   const auto fork = std::ranges::find(waits, number, &StreamWait::stream);
   if (fork != waits.end()) {
     finding.lines.push_back(
@@ -196,10 +195,10 @@ void blame_stray(Process& state, const Work& work) {
   }
 }
 
-std::vector<Finding> find_unjoined(OpenCapture& capture, const Shape& shape,
+std::vector<Finding> find_unjoined(OpenCapture& capture, const Outline& outline,
                                    const driver::Frontier& frontier) {
-  Order loose = sinks_of(Dag(shape.graph));
-  std::erase_if(loose, [&](NodeIndex sink) { return std::ranges::count(frontier, shape.nodes[sink]) > 0; });
+  Order loose = sinks_of(outline.dag);
+  std::erase_if(loose, [&](NodeIndex sink) { return std::ranges::count(frontier, outline.nodes[sink]) > 0; });
   std::vector<Finding> findings;
   if (loose.empty()) {
     return findings;
@@ -211,12 +210,12 @@ std::vector<Finding> find_unjoined(OpenCapture& capture, const Shape& shape,
       capture.recorder.reached(key, {info->frontier.begin(), info->frontier.end()});
     }
   }
-  Graph annotated = shape.graph;
-  capture.recorder.finish(shape.graph, shape.handles()).annotate(annotated, shape.handles());
+  Shape shape = read_shape(capture.graph);
+  capture.recorder.finish(outline.dag, outline.nodes).annotate(shape.graph, outline.nodes);
   for (const NodeIndex last : loose) {
     // A graph that is captured into may have sinks of its own.
-    if (capture.into_new_graph || annotated.nodes[last].work.stream) {
-      fold_into(findings, describe_unjoined(capture, shape, annotated, last));
+    if (capture.into_new_graph || shape.graph.nodes[last].work.stream) {
+      fold_into(findings, describe_unjoined(capture, shape, last));
     }
   }
   return findings;

@@ -14,7 +14,7 @@ void blame_stray(Process& state, const Work& work);
 
 // For a capture that is about to end. The driver destroys the graph of one that fails, so this has to be
 // asked beforehand.
-std::vector<Finding> find_unjoined(OpenCapture& capture, const Shape& shape,
+std::vector<Finding> find_unjoined(OpenCapture& capture, const Outline& outline,
                                    const driver::Frontier& frontier);
 
 // For a capture that ended as invalid, if no call was blamed for that.

@@ -20,6 +20,14 @@ bool is_temporary(const Touch& touch, const StrayNote& note) {
          (touch.block->freed || (from_cache && buffer.generation > note.generation));
 }
 
+HandleMap<CUgraphNode, NodeIndex> index_of(const std::vector<CUgraphNode>& nodes) {
+  HandleMap<CUgraphNode, NodeIndex> index(nodes.size());
+  for (NodeIndex i = 0; i < nodes.size(); ++i) {
+    index.emplace(nodes[i], i);
+  }
+  return index;
+}
+
 class GraphReader {
  public:
   explicit GraphReader(const ReadOptions& options)
@@ -152,12 +160,22 @@ std::optional<std::size_t> plain_chain_length(CUgraph graph) {
   return nodes.size();
 }
 
+Outline read_outline(CUgraph graph) {
+  const std::vector<CUgraphNode> nodes = driver::nodes(graph);
+  const auto index = index_of(nodes);
+  std::vector<Dag::Arc> arcs;
+  arcs.reserve(2 * nodes.size());
+  for (NodeIndex i = 0; i < nodes.size(); ++i) {
+    for (const driver::Parent& parent : driver::parents(nodes[i])) {
+      arcs.emplace_back(index.at(parent.node), i);
+    }
+  }
+  return {Dag(nodes.size(), arcs), {nodes.begin(), nodes.end()}};
+}
+
 Shape read_shape(CUgraph graph) {
   Shape shape{{}, driver::nodes(graph)};
-  HandleMap<CUgraphNode, NodeIndex> index(shape.nodes.size());
-  for (NodeIndex i = 0; i < shape.nodes.size(); ++i) {
-    index.emplace(shape.nodes[i], i);
-  }
+  const auto index = index_of(shape.nodes);
   shape.graph.nodes.resize(shape.nodes.size());
   for (NodeIndex i = 0; i < shape.nodes.size(); ++i) {
     Node& node = shape.graph.nodes[i];

@@ -13,6 +13,13 @@ namespace inlane {
 // The node count, if each node depends on just the one before it and none is a child graph.
 std::optional<std::size_t> plain_chain_length(CUgraph graph);
 
+// The cheapest view of a graph that has its edges.
+struct Outline {
+  Dag dag;
+  std::vector<Handle> nodes;
+};
+Outline read_outline(CUgraph graph);
+
 struct Shape {
   Graph graph;  // ids and edges only
   std::vector<CUgraphNode> nodes;

@@ -18,7 +18,7 @@ namespace {
 struct Job {
   Recording recording;
   bool was_read = false;  // `recording.before` holds the graph
-  std::size_t lanes_before = 0;
+  LaneCounts lanes;       // `after` counts only if the rewrite is used
   FinishedCapture capture;
   std::vector<Watch> watches;
   std::shared_ptr<const Plan> plan;
@@ -58,16 +58,20 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
                                return pass.licence != Licence::kReorder && pass.name != kScratchStream;
                              });
   if (const auto length = chains_matter ? std::nullopt : plain_chain_length(graph)) {
-    job.lanes_before = std::min<std::size_t>(*length, 1);
+    job.lanes.before = std::min<std::size_t>(*length, 1);
     return;
   }
 
   job.capture = state.finished_capture(graph, true);
   recording.before = read_graph(graph, {&job.capture, state.shared_ranges(), settings.checks(), accesses,
                                         settings.checks() ? &job.watches : nullptr});
-  job.lanes_before = predict_lanes(recording.before).count;
+  if (const std::optional<LaneCounts> lanes = run_pipeline(settings.passes, recording)) {
+    job.lanes = *lanes;
+  } else {
+    job.lanes = {predict_lanes(recording.before).count,
+                 recording.after ? predict_lanes(*recording.after).count : 0};
+  }
   job.was_read = true;
-  run_pipeline(settings.passes, recording);
   if (!recording.after) {
     return;
   }
@@ -116,8 +120,8 @@ std::filesystem::path publish(Process& state, Job& job) {
 
 void report(Process& state, CUgraphExec executable, Job& job) {
   Recording& recording = job.recording;
-  const std::size_t lanes_after = recording.after ? predict_lanes(*recording.after).count : job.lanes_before;
-  state.summary.add(recording.outcome, job.lanes_before, lanes_after, Summary::Clock::now());
+  const std::size_t lanes_after = recording.after ? job.lanes.after : job.lanes.before;
+  state.summary.add(recording.outcome, job.lanes.before, lanes_after, Summary::Clock::now());
 
   if (recording.outcome == Outcome::kPassedThrough) {
     state.log.write_once(LogLevel::kWarn, recording.reason,
@@ -126,7 +130,7 @@ void report(Process& state, CUgraphExec executable, Job& job) {
   if (state.log.shows(LogLevel::kDebug)) {
     state.log.write(LogLevel::kDebug, name_of(recording.source) + ": " +
                                           std::string(spelling(recording.outcome)) + ", lanes " +
-                                          std::to_string(job.lanes_before) + " -> " +
+                                          std::to_string(job.lanes.before) + " -> " +
                                           std::to_string(lanes_after) + " (predicted)");
   }
   const std::filesystem::path file = publish(state, job);

@@ -46,7 +46,7 @@ set_target_properties(unit_tests standin PROPERTIES UNITY_BUILD ${INLANE_UNITY_B
 inlane_add_preload(inlane_wrong plugin/programs/wrong_registry.cpp)
 
 # Other people's preloads.
-foreach(name IN ITEMS next_preload dlsym_preload)
+foreach(name IN ITEMS next_preload dlsym_preload dying_preload)
   add_library(${name} SHARED plugin/programs/${name}.cpp)
   target_link_libraries(${name} PRIVATE inlane_cuda_headers ${CMAKE_DL_LIBS})
 endforeach()

@@ -83,11 +83,11 @@ void serve() {
   const std::map<std::string, std::function<double()>> measurements = {
       {"launch a kernel", [&] { return median_time(program, 15, hundred_kernels) / 100; }},
       {"launch a chain of 100", launches(program.capture(hundred_kernels), 41, false)},
-      {"launch 800 forked nodes", launches(forked(program, 1), 9, false)},
+      {"launch 800 forked nodes", launches(forked(program, 1), 25, false)},
       {"update 800 forked nodes", updates(1)},
       {"update 800 nodes whose edges changed", updates(3)},
-      {"launch with memsets", launches(chain(program, true), 9, false)},
-      {"launch with kernels", launches(chain(program, false), 9, false)},
+      {"launch with memsets", launches(chain(program, true), 15, false)},
+      {"launch with kernels", launches(chain(program, false), 15, false)},
       {"replay with memsets", launches(chain(program, true), 3, true)},
       {"replay with kernels", launches(chain(program, false), 3, true)}};
   for (std::string name; std::getline(std::cin, name);) {

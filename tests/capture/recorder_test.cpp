@@ -39,7 +39,7 @@ class RecorderTest : public ::testing::Test {
 
   CaptureRecord finish() {
     recorder_.reached({0}, frontier(0));
-    return recorder_.finish(capture_.graph, handles());
+    return recorder_.finish(Dag(capture_.graph), handles());
   }
 
   Graph annotated(const CaptureRecord& record) {

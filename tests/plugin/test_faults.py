@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from support.processes import BUILT, DRIVERS, environment, run_python, summaries
+from support.processes import BUILT, DRIVERS, INLANE, VARIANT, environment, run, run_python, summaries
 
 OWN_GRAPH_TWICE = """
 for _ in range(2):
@@ -89,10 +90,38 @@ def test_an_output_folder_that_cannot_be_written(tmp_path):
     assert summaries(result) == [(3, 3, 0, 39, 9)]
 
 
-def test_a_write_that_fails_midway_leaves_no_file(tmp_path):
-    code = "from resource import *; setrlimit(RLIMIT_FSIZE, (100, 100)); cu.instantiate(layered(cu).graph)"
+@pytest.mark.parametrize(
+    ("options", "message"), [("size=4k", "No space left on device"), ("ro", "Read-only file system")]
+)
+def test_an_output_folder_that_is_full_or_read_only(options, message, tmp_path):
+    script = 'mount -t tmpfs -o "$1" none "$0" && shift && "$@" && ls -A "$0"'
+    in_own_mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path, options]
+    if subprocess.run([*in_own_mount, "true"], capture_output=True).returncode != 0:
+        pytest.skip("needs a mount namespace")
+    result = run([*in_own_mount, BUILT / "fork_join"], preload=True, INLANE_OUT=tmp_path)
+    assert result.stderr.count(message) == 1
+    assert summaries(result) == [(1, 1, 0, 21, 2)]
+    assert "json" not in result.stdout
+
+
+def test_a_limit_on_the_size_of_files_does_not_kill_the_program(tmp_path):
+    code = """
+import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
+cu.instantiate(layered(cu).graph)
+"""
     assert "File too large" in run_python(code, preload=True, INLANE_OUT=tmp_path).stderr
     assert not any(tmp_path.iterdir())
+
+
+def test_a_process_that_is_killed_while_it_writes_leaves_only_whole_recordings(tmp_path):
+    code = "for _ in range(2): cu.instantiate(layered(cu).graph)"
+    preloads = [VARIANT.library, BUILT / "libdying_preload.so"]
+    run_python(code, status=-signal.SIGKILL, preload=preloads, INLANE_OUT=tmp_path)
+    assert [file.stat().st_size > 0 for file in tmp_path.glob(".*.tmp")] == [True]
+    shown = json.loads(run([*INLANE, "show", tmp_path, "--json"], driver=None).stdout)
+    assert [graph["number"] for graph in shown["graphs"]] == [1]
 
 
 def test_a_closed_stderr_does_not_kill_the_program():
