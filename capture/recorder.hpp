@@ -5,9 +5,9 @@
 // captured on that stream. This covers every kind of node, however it was launched.
 #pragma once
 
+#include <boost/container/flat_map.hpp>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
-#include <map>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -55,7 +55,7 @@ class Recorder {
   [[nodiscard]] bool began_on(StreamKey stream) const { return stream == origin_; }
   [[nodiscard]] bool forked() const { return frontiers_.size() > 1; }
 
-  [[nodiscard]] const std::map<StreamKey, StreamIndex>& streams() const { return numbers_; }
+  [[nodiscard]] const auto& streams() const { return numbers_; }
   void uses_context(Handle context);
   // The stream's own work has brought it to `frontier`.
   void reached(StreamKey stream, const Frontier& frontier);
@@ -85,8 +85,8 @@ class Recorder {
 
   StreamKey origin_;
   Handle context_;
-  std::map<StreamKey, StreamIndex> numbers_;
-  std::vector<Frontier> frontiers_;
+  boost::container::small_flat_map<StreamKey, StreamIndex, 4> numbers_;
+  boost::container::small_vector<Frontier, 4> frontiers_;
   std::unordered_map<Handle, Mark> events_;
   std::vector<Stretch> stretches_;
   std::vector<CaptureRecord::Wait> waits_;

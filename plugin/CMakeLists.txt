@@ -40,7 +40,7 @@ set_target_properties(inlane_plugin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD}
 # These are slow enough to gain more from running side by side.
 set_source_files_properties(intercept.cpp log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Link-time optimisation cannot see the symbols that the assembly stubs define and use.
-target_compile_options(inlane_plugin PRIVATE -fno-lto)
+target_compile_options(inlane_plugin PRIVATE -fno-lto -fno-plt)
 
 # spdlog and fmt are compiled in from their headers, so that the library needs neither at run time.
 set(spdlog_definitions $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>)

@@ -26,11 +26,18 @@ void with_capture(Stream stream, Tell tell) noexcept {
     if (!info) {
       return;
     }
-    CUcontext context = driver::context_of(stream.handle);
+    bool is_new = false;
     state->with_open_capture(info->id, [&](OpenCapture& capture) {
-      capture.recorder.uses_context(context);
+      const std::size_t streams = capture.recorder.streams().size();
       tell(capture, key_of(stream.handle), frontier_of(*info));
+      is_new = capture.recorder.streams().size() > streams;
     });
+    if (is_new) {
+      CUcontext context = nullptr;  // if it cannot be told, the capture's is unknown too
+      guarded([&] { context = driver::context_of(stream.handle); });
+      state->with_open_capture(info->id,
+                               [&](OpenCapture& capture) { capture.recorder.uses_context(context); });
+    }
   });
 }
 
@@ -56,6 +63,7 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
                         context,
                         state.memory.with([](const Memory& memory) { return memory.map.generation(); })};
     state.captures.with([&](Captures& captures) {
+      capture.last_kernel = captures.unused_last_kernel();
       captures.open.emplace(info->id, std::move(capture));
       state.set_capturing(true);
     });

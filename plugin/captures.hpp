@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -40,6 +42,8 @@ struct CaptureNotes {
   std::vector<Finding> findings;
 };
 
+using LastKernel = std::atomic<CUfunction>;
+
 struct OpenCapture {
   CUgraph graph = nullptr;
   bool into_new_graph = true;
@@ -51,8 +55,8 @@ struct OpenCapture {
   pthread_t thread = pthread_self();
   CaptureNotes notes{};
   std::map<StreamKey, Site> last_waits{};  // only while the checks are on
-  CUfunction last_kernel = nullptr;
-  bool blamed = false;  // the call that invalidated it has been reported
+  LastKernel* last_kernel = nullptr;       // one of `Captures::last_kernels`
+  bool blamed = false;                     // the call that invalidated it has been reported
 
   // Another thread's default stream has no handle here.
   [[nodiscard]] bool can_be_asked() const {
@@ -93,6 +97,18 @@ inline bool holds_back(const CaptureNotes& notes) {
 struct Captures {
   std::map<cuuint64_t, OpenCapture> open;  // by the driver's capture id
   std::unordered_map<CUgraph, FinishedCapture> finished;
+
+  // Launches set these without the lock, so they are used again but never freed.
+  std::deque<LastKernel> last_kernels;
+
+  LastKernel* unused_last_kernel() {
+    const auto found = std::ranges::find_if(last_kernels, [&](const LastKernel& slot) {
+      return std::ranges::none_of(open, [&](const auto& entry) { return entry.second.last_kernel == &slot; });
+    });
+    LastKernel& slot = found == last_kernels.end() ? last_kernels.emplace_back() : *found;
+    slot = nullptr;
+    return &slot;
+  }
 
   [[nodiscard]] bool is_open(CUgraph graph) const {
     return std::ranges::any_of(open, [&](const auto& entry) { return entry.second.graph == graph; });

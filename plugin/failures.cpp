@@ -33,7 +33,7 @@ std::vector<Victim> take_victims(Process& state, CUresult status) {
     for (const auto& [id, capture] : captures.open) {
       if (!capture.blamed) {
         victims.push_back({id, capture.can_be_asked() ? capture.origin : nullptr, capture.label,
-                           capture.last_kernel, capture.thread == pthread_self()});
+                           *capture.last_kernel, capture.thread == pthread_self()});
       }
     }
   });
@@ -93,7 +93,7 @@ void note_dropped(Process& state, const std::string& name, const std::string& fa
     return;
   }
   CUfunction last_kernel = nullptr;
-  state.with_open_capture(capture.id, [&](const OpenCapture& open) { last_kernel = open.last_kernel; });
+  state.with_open_capture(capture.id, [&](const OpenCapture& open) { last_kernel = *open.last_kernel; });
   Finding finding{"dropped-call", "dropped-call:" + name, true};
   finding.lines = {failed + " during the capture, which went on. The graph lacks this work.",
                    last_kernel_line(last_kernel)};
@@ -225,7 +225,7 @@ void blame_unseen_call(Process& state, const OpenCapture& capture) {
   if (!capture.blamed) {
     Finding finding{"illegal-call", "illegal-call:unknown", true};
     finding.lines = {"A call that inlane does not watch invalidated the capture.",
-                     last_kernel_line(capture.last_kernel)};
+                     last_kernel_line(*capture.last_kernel)};
     finding.fix = "Look for the first call after that kernel that returned an error.";
     finding.add_place("capture ended", call_site());
     state.reporter.publish(std::move(finding), {.label = capture.label});

@@ -24,6 +24,7 @@ constexpr const char* kFillPtx = R"(
   .reg .pred %p;
 
   ld.param.u64 %start, [start];
+  cvta.to.global.u64 %start, %start;
   ld.param.u64 %pitch, [pitch];
   ld.param.u64 %length, [row_bytes];
   ld.param.u32 %rows, [rows];
@@ -52,7 +53,7 @@ CELL:
   min.u64 %stop, %stop, %end;
   sub.u64 %stop, %stop, %at;
   setp.eq.u64 %p, %stop, 16;
-  @%p st.v4.u32 [%cell], {%pattern, %pattern, %pattern, %pattern};
+  @%p st.global.v4.u32 [%cell], {%pattern, %pattern, %pattern, %pattern};
   @%p bra NEXT_CELL;
   add.u64 %stop, %stop, %at;
 BYTE:
@@ -61,7 +62,7 @@ BYTE:
   and.b32 %a, %a, 3;
   shl.b32 %a, %a, 3;
   shr.u32 %b, %pattern, %a;
-  st.u8 [%at], %b;
+  st.global.u8 [%at], %b;
   add.u64 %at, %at, 1;
   setp.lt.u64 %p, %at, %stop;
   @%p bra BYTE;

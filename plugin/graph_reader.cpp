@@ -28,12 +28,19 @@ HandleMap<CUgraphNode, NodeIndex> index_of(const std::vector<CUgraphNode>& nodes
   return index;
 }
 
+NodeReader::Detail detail_for(const ReadOptions& options) {
+  if (options.all_attributes) {
+    return NodeReader::Detail::kAllAttributes;
+  }
+  return options.bare ? NodeReader::Detail::kBare : NodeReader::Detail::kNames;
+}
+
 class GraphReader {
  public:
   explicit GraphReader(const ReadOptions& options)
       : options_(options),
         notes_(options.capture == nullptr ? nullptr : options.capture->notes.get()),
-        nodes_(options.shared, options.all_attributes) {}
+        nodes_(options.shared, detail_for(options)) {}
 
   Graph read(CUgraph handle) {
     Graph graph = read_nested(handle, options_.capture == nullptr ? nullptr : &options_.capture->record, 0);
@@ -54,7 +61,7 @@ class GraphReader {
     }
     Shape shape = read_shape(handle);
     if (capture != nullptr) {
-      capture->annotate(shape.graph, shape.handles(), options_.accesses);
+      capture->annotate(shape.graph, shape.handles(), !options_.bare);
     }
     for (Node& node : shape.graph.nodes) {
       outer_ = depth == 0 ? node.id : outer_;

@@ -32,8 +32,9 @@ struct ReadOptions {
   const FinishedCapture* capture = nullptr;
   AddressRanges shared{};
   bool all_attributes = false;            // also those that only a recording or a check shows
-  bool accesses = false;                  // with strays, call sites, forks and joins
+  bool accesses = false;                  // with strays and call sites
   std::vector<Watch>* watches = nullptr;  // to be filled in; needs `accesses`
+  bool bare = false;  // without what no rewrite needs: kernels' names and attributes, and forks and joins
 };
 
 // As they stand now, since a buffer may have been freed after the call.

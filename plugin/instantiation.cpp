@@ -64,7 +64,7 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
 
   job.capture = state.finished_capture(graph, true);
   recording.before = read_graph(graph, {&job.capture, state.shared_ranges(), settings.checks(), accesses,
-                                        settings.checks() ? &job.watches : nullptr});
+                                        settings.checks() ? &job.watches : nullptr, !chains_matter});
   if (const std::optional<LaneCounts> lanes = run_pipeline(settings.passes, recording)) {
     job.lanes = *lanes;
   } else {
@@ -80,7 +80,12 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
   } else {
     job.plan =
         std::make_shared<const Plan>(recording.before, *recording.after, context_of(job.capture.record));
-    job.clone = rewrite_clone(graph, *job.plan, job.capture.notes.get());
+    try {
+      job.clone = rewrite_clone(graph, *job.plan, job.capture.notes.get());
+    } catch (const driver::Error& error) {
+      // A bare reading does not show a device-updatable node, so the driver is the first to object.
+      pass_through(recording, why_not_editable(read_graph(graph, {})).value_or(error.what()));
+    }
   }
 }
 

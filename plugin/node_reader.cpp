@@ -36,10 +36,8 @@ void read_attributes(CUgraphNode node, bool all, Work& work) {
 
 }  // namespace
 
-NodeReader::NodeReader(AddressRanges shared, bool all_attributes)
-    : shared_(std::move(shared)),
-      all_attributes_(all_attributes),
-      several_devices_(driver::device_count() > 1) {}
+NodeReader::NodeReader(AddressRanges shared, Detail detail)
+    : shared_(std::move(shared)), detail_(detail), several_devices_(driver::device_count() > 1) {}
 
 Work NodeReader::read(CUgraphNode node, CUcontext context) {
   switch (driver::type(node)) {
@@ -89,12 +87,14 @@ Work NodeReader::read_kernel(CUgraphNode node) {
     function.name = driver::kernel_name(params);
     function.collective = is_collective(function.name);
   }
-  Work work{.name = function.name,
-            .grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
+  Work work{.grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
             .block = {params.blockDimX, params.blockDimY, params.blockDimZ},
             .shared_bytes = params.sharedMemBytes,
             .may_wait = function.collective || takes_remote_memory(params)};
-  read_attributes(node, all_attributes_, work);
+  if (detail_ != Detail::kBare) {
+    work.name = function.name;
+    read_attributes(node, detail_ == Detail::kAllAttributes, work);
+  }
   return work;
 }
 

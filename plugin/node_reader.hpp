@@ -16,7 +16,9 @@ namespace inlane {
 // Caches what it learns about functions, contexts and addresses, so it must not outlive one graph's reading.
 class NodeReader {
  public:
-  NodeReader(AddressRanges shared, bool all_attributes);
+  enum class Detail : std::uint8_t { kBare, kNames, kAllAttributes };
+
+  NodeReader(AddressRanges shared, Detail detail);
 
   // `context` is the one that captured the node, or null if that is not known.
   Work read(CUgraphNode node, CUcontext context);
@@ -35,7 +37,7 @@ class NodeReader {
   CUdevice device_of(CUcontext context);
 
   AddressRanges shared_;
-  bool all_attributes_;
+  Detail detail_;
   bool several_devices_;
   std::unordered_map<const void*, Function> functions_;
   std::unordered_map<CUcontext, CUdevice> devices_;

@@ -41,6 +41,7 @@ Process::Process() {
 
 void Process::set_capturing(bool open) {
   capturing = open;
+  ++capture_changes;
   attention::set(attention::kCapture, open);
 }
 

@@ -34,7 +34,8 @@ struct Process {
   Summary summary;
 
   std::atomic<std::uint32_t> instantiations = 0;
-  std::atomic<bool> capturing = false;  // lets hooks skip the lock while no capture is open
+  std::atomic<bool> capturing = false;             // lets hooks skip the lock while no capture is open
+  std::atomic<std::uint64_t> capture_changes = 0;  // no stream leaves its capture while this stays the same
   std::atomic<bool> has_declarations = !settings.kernels.empty();
   std::atomic<std::uint64_t> frees = 0;  // lets a launch skip its watches while nothing has changed
   std::atomic<CUkernel> fill_kernel = nullptr;

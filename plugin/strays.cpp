@@ -90,7 +90,10 @@ void keep_as_node(Process& state, const Call& call, CUcontext context, StrayNote
   try {
     note.holder = driver::create_graph();
     CUgraphNode node = add_call(note.holder.get(), call, context);
-    note.stray.work = NodeReader(state.shared_ranges(), state.settings.checks()).read(node, context);
+    note.stray.work =
+        NodeReader(state.shared_ranges(),
+                   state.settings.checks() ? NodeReader::Detail::kAllAttributes : NodeReader::Detail::kNames)
+            .read(node, context);
     note.node = node;
   } catch (const driver::Error& error) {
     note.stray.obstacle = std::string("the driver would not make a node of it (") + error.what() + ")";

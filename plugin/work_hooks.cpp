@@ -1,5 +1,6 @@
 #include "plugin/work_hooks.hpp"
 
+#include <array>
 #include <utility>
 
 #include "plugin/eager.hpp"
@@ -11,6 +12,16 @@
 namespace inlane {
 namespace {
 
+// Spares the next launches on the same streams the question to the driver, and the lock.
+struct KnownStream {
+  const Process* state = nullptr;
+  std::uint64_t capture_changes = 0;
+  CUstream stream = nullptr;
+  LastKernel* last_kernel = nullptr;
+};
+
+constinit thread_local std::array<KnownStream, 4> t_known_streams;
+
 void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& given) {
   std::optional<std::pair<Handle, NodeNote>> note;
   if (const auto info = state.settings.checks() ? driver::try_capture_info(stream.handle) : std::nullopt;
@@ -21,7 +32,13 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
   }
   const auto* kernel = std::get_if<KernelCall>(&given.what);
   state.with_open_capture(id, [&](OpenCapture& capture) {
-    capture.last_kernel = kernel == nullptr ? capture.last_kernel : kernel->params.func;
+    if (kernel != nullptr) {
+      *capture.last_kernel = kernel->params.func;
+    }
+    if (kernel != nullptr && !state.settings.checks()) {
+      std::ranges::rotate(t_known_streams, t_known_streams.end() - 1);
+      t_known_streams.front() = {&state, state.capture_changes, stream.handle, capture.last_kernel};
+    }
     if (note) {
       capture.notes.nodes.insert(
           *std::move(note));  // an empty copy adds no node, and leaves the last one's note
@@ -51,6 +68,18 @@ bool watches_work() noexcept {
   const Process* state = existing_process();
   return state != nullptr &&
          (state->settings.follows_eager_work || state->capturing.load(std::memory_order_relaxed));
+}
+
+std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept {
+  if (const Process* state = capturing_process()) {
+    for (const KnownStream& known : t_known_streams) {
+      if (known.stream == stream.handle && known.state == state &&
+          known.capture_changes == state->capture_changes) {
+        return known.last_kernel;
+      }
+    }
+  }
+  return nullptr;
 }
 
 CUresult submit_watched(Stream stream, const Call& call, const std::function<CUresult()>& send) {
@@ -87,7 +116,7 @@ CUresult launch_configured(Next<const CUlaunchConfig*, CUfunction, void**, void*
          config->blockDimZ, config->sharedMemBytes, arguments, extra, nullptr, nullptr},
         {config->attrs, config->attrs == nullptr ? 0 : config->numAttrs}}};
   };
-  return config == nullptr ? send() : submit({next, config->hStream}, describe, send);
+  return config == nullptr ? send() : submit_kernel({next, config->hStream}, function, describe, send);
 }
 
 CUDA_MEMCPY3D linear_copy(CUdeviceptr to, CUdeviceptr from, std::size_t size) {
@@ -132,7 +161,7 @@ void forget_last_kernels() noexcept {
   if (Process* state = capturing_process()) {
     state->captures.with([](Captures& captures) {
       for (auto& [id, capture] : captures.open) {
-        capture.last_kernel = nullptr;
+        *capture.last_kernel = nullptr;
       }
     });
   }

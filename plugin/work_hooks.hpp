@@ -1,7 +1,7 @@
-// Hooks on launches, copies and memsets. Unless a capture is open or eager work is followed, they test one
-// flag.
+// Hooks on launches, copies and memsets. They only matter while a capture is open or eager work is followed.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <type_traits>
 
@@ -16,6 +16,22 @@ CUresult submit_watched(Stream stream, const Call& call, const std::function<CUr
 template <class Describe, class Send>
 CUresult submit(Stream stream, Describe describe, Send send) {
   return watches_work() ? submit_watched(stream, describe(), std::ref(send)) : send();
+}
+
+// Null unless the stream is known to be in a capture that needs nothing else noted.
+std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept;
+
+template <class Describe, class Send>
+CUresult submit_kernel(Stream stream, CUfunction function, Describe describe, Send send) {
+  std::atomic<CUfunction>* last_kernel = last_kernel_if_known(stream);
+  if (last_kernel == nullptr) {
+    return submit(stream, describe, send);
+  }
+  const CUresult status = send();
+  if (status == CUDA_SUCCESS) {
+    last_kernel->store(function, std::memory_order_relaxed);
+  }
+  return status;
 }
 
 // The asynchronous forms end in a stream, and the others use the default one.
@@ -36,7 +52,7 @@ CUresult launch_kernel(Next<CUfunction, unsigned, unsigned, unsigned, unsigned, 
     ((kernel.params.extra = extra), ...);
     return Call{kernel};
   };
-  return submit({next, stream}, describe, [&] {
+  return submit_kernel({next, stream}, function, describe, [&] {
     return next(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, arguments,
                 extra...);
   });

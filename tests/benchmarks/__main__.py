@@ -102,7 +102,7 @@ def pytorch(_):
         "eager operation, in place": 10,
         "eager operation with a new tensor": 10,
         "capture and instantiate 800 forked nodes": 10,
-        "capture and instantiate 2,000 chains of 8": 1,
+        "capture and instantiate 2,000 chains of 8": 2,
     }
     costs("Host time in PyTorch", [sys.executable, HERE / "torch_costs.py"], rounds)
 

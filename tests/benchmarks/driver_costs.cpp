@@ -44,13 +44,40 @@ CUgraph forked(const MixProgram& program, std::size_t sides) {
   });
 }
 
-// 800 kernels, and among them 40 memsets of 1 KiB or 40 more kernels that do next to nothing.
+// What a user would write instead of a memset: each thread clears one word.
+CUfunction load_clear() {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  check(cuModuleLoadData(&module, R"(
+.version 7.0
+.target sm_60
+.address_size 64
+.visible .entry clear(.param .u64 start) {
+  .reg .u64 %address;
+  .reg .u32 %thread;
+  ld.param.u64 %address, [start];
+  mov.u32 %thread, %tid.x;
+  mad.wide.u32 %address, %thread, 4, %address;
+  st.global.u32 [%address], 0;
+  ret;
+})"));
+  check(cuModuleGetFunction(&function, module, "clear"));
+  return function;
+}
+
+// 800 kernels, and among them 40 memsets of 1 KiB, or kernels that do the same.
 CUgraph chain(const MixProgram& program, bool memsets) {
+  constexpr unsigned kWords = 256;
+  CUfunction clear = load_clear();
+  CUdeviceptr start = program.address(kWords);
+  std::array<void*, 1> arguments = {&start};
   return program.capture([&] {
     for (int i = 0; i < 800; ++i) {
       program.launch(0, 1, 0, 0, 0, kSpinCycles);
       if (i % 20 == 10) {
-        memsets ? program.set(0, 256, 0, 256) : program.launch(0, 256);
+        memsets ? program.set(0, kWords, 0, kWords)
+                : check(cuLaunchKernel(clear, 1, 1, 1, kWords, 1, 1, 0, program.origin(), arguments.data(),
+                                       nullptr));
       }
     }
   });

@@ -91,9 +91,10 @@ class MixProgram {
     return value;
   }
 
- private:
   [[nodiscard]] CUdeviceptr address(std::size_t word) const { return memory_ + 4 * word; }
+  [[nodiscard]] CUstream origin() const { return streams_[0]; }
 
+ private:
   CUfunction function_;
   CUdeviceptr memory_ = 0;
   CUevent event_ = nullptr;
