@@ -58,6 +58,11 @@ def test_a_wheel_built_from_a_git_url_runs_the_demo_in_a_new_environment(wheel, 
     assert run([inlane, "lib-path"]).stdout.startswith(str(tmp_path))
 
 
+def test_the_module_exports_only_its_entry(unpacked):
+    [module] = unpacked.glob("_core.*.so")
+    assert run(["nm", "-D", "--defined-only", module]).stdout.split()[2::3] == ["PyInit__core"]
+
+
 @needs_micromamba
 def test_the_wheel_needs_no_more_than_glibc_2_28(wheel, unpacked):
     assert wheel.name.endswith(f"-manylinux_2_28_{platform.machine()}.whl")
