@@ -13,6 +13,8 @@ namespace inlane {
 namespace {
 
 constexpr std::size_t kMostTraceEvents = 20'000'000;
+// Far beyond any clock, and small enough that sums and differences of times stay finite.
+constexpr double kLatestTraceTime = 1e30;
 
 // Lets the parser's place in the text be asked for.
 class TextBuffer : public std::streambuf {
@@ -93,7 +95,7 @@ class TraceReader {
     if (const auto kind = kind_of_event(category)) {
       const auto stream = number_at<std::int64_t>(arguments, "stream")
                               .value_or(number_at<std::int64_t>(event, "tid").value_or(0));
-      if (!start || !duration || *duration < 0 || !std::isfinite(*start + *duration)) {
+      if (!start || !duration || *duration < 0 || std::abs(*start) + *duration > kLatestTraceTime) {
         throw InputError("traceEvents[" + std::to_string(index) + "] is GPU work without a valid ts and dur");
       }
       const auto device = number_at<std::int64_t>(arguments, "device").value_or(0);

@@ -127,6 +127,7 @@ def nested_dump(depth):
         (nested_dump(10_000).encode(), "nest more than 64 deep"),
         (trace(), "no GPU work"),
         (trace(kernel("k", None, 1, 7, 1)), "traceEvents[0] is GPU work without a valid ts"),
+        (trace(kernel("k", -1.7e308, 1, 7, 1), kernel("k", 1.7e308, 1, 7, 2)), "without a valid ts and dur"),
         (b'{"traceEvents": [{"args": ' + b"[" * 100_000, "nests more than 512 deep"),
         (gzip.compress(b" " * (1 << 20)) * 2000, "unpacks to more than 200 times"),
     ],
