@@ -11,6 +11,7 @@
 #include "capture/kernel_name.hpp"
 #include "capture/text.hpp"
 #include "plugin/child_process.hpp"
+#include "plugin/loader.hpp"
 #include "plugin/sites.hpp"
 
 namespace inlane {
@@ -24,6 +25,10 @@ std::vector<std::vector<Frame>> ask_addr2line(const std::string& module,
   constexpr std::uintmax_t kLargestFile = 1U << 28U;  // it would take many seconds over PyTorch's libraries
   std::vector<std::vector<Frame>> found;
   if (std::error_code error; std::filesystem::file_size(module, error) > kLargestFile) {
+    return found;
+  }
+  // ThreadSanitizer takes every clone for a fork, and crashes if the child shares the program's memory.
+  if (loader::global_symbol("__tsan_init") != nullptr) {
     return found;
   }
   std::vector<std::string> command = {"addr2line", "--addresses", "--functions", "--inlines",
