@@ -242,7 +242,7 @@ def doctor() -> None:
 
 @main.command()
 def demo() -> None:
-    """Show a graph's lanes before and after, live if there is a GPU."""
+    """Show a small graph before and after, live if there is a GPU, and then DeepSeek-V4's decode step."""
     if not _demo.run():
         raise SystemExit(1)
 

@@ -64,14 +64,12 @@ def memsets(_):
     rows = []
     with Workers([BUILT / "driver_costs"], modes, copies=3) as workers:
         for what in ("launch", "replay"):
-            kernels, sets = (workers.measure(f"{what} with {kind}", 15) for kind in ("kernels", "memsets"))
-            rows.append(
-                [
-                    what,
-                    f"{kernels['no preload']:.2f}",
-                    *(f"{sets[m] / kernels['no preload']:.3f}" for m in modes),
-                ]
-            )
+            jobs = [
+                ("no preload", f"{what} with kernels"),
+                *((mode, f"{what} with memsets") for mode in modes),
+            ]
+            kernels, *ratios = workers.compare(jobs, 15)
+            rows.append([what, f"{kernels:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
     table("40 memsets among 800 kernels", ["", "as kernels (us)", *modes], *rows)
 
 
@@ -86,14 +84,22 @@ def costs(title, command, rounds):
         rows = []
         with Workers(command, modes, copies=3) as workers:
             for name, count in rounds.items():
-                plain, *others = workers.measure(name, count).values()
-                rows.append([name, f"{plain:.2f}", *(f"{other / plain:.3f}" for other in others)])
+                *light, heavy = [(mode, name) for mode in modes]
+                plain, *ratios = workers.compare(light, count)
+                ratios += workers.compare([light[0], heavy], 3)[1:]
+                rows.append([name, f"{plain:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
     table(title, ["", "no preload (us)", *list(modes)[1:]], *rows)
 
 
 def driver(_):
-    names = ["launch a kernel", "launch a chain of 100", "launch 800 forked nodes", "update 800 forked nodes"]
-    rounds = dict.fromkeys(names, 15) | {"update 800 nodes whose edges changed": 3}
+    rounds = {
+        "launch a kernel": 25,
+        "launch a chain of 100": 25,
+        "launch 800 forked nodes": 15,
+        "update 800 forked nodes": 15,
+        "update them with nothing new": 15,
+        "update 800 nodes whose edges changed": 5,
+    }
     costs("Host time on the Driver API", [BUILT / "driver_costs"], rounds)
 
 
@@ -101,15 +107,15 @@ def pytorch(_):
     rounds = {
         "eager operation, in place": 10,
         "eager operation with a new tensor": 10,
-        "capture and instantiate 800 forked nodes": 10,
-        "capture and instantiate 2,000 chains of 8": 2,
+        "capture and instantiate 800 forked nodes": 30,
+        "the same for each of 2,000 chains of 8": 20,
     }
     costs("Host time in PyTorch", [sys.executable, HERE / "torch_costs.py"], rounds)
 
 
 def passes(_):
     command = [BUILT / "pass_benchmark", "--benchmark_filter=default_passes", "--benchmark_format=json"]
-    results = json.loads(run(command).stdout)["benchmarks"]
+    results = json.loads(run(command, driver=None).stdout)["benchmarks"]
     rows = []
     for shape in ("layered", "irregular"):
         for what, suffix, key in [

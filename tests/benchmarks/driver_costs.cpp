@@ -30,16 +30,16 @@ double median_time(const MixProgram& program, std::size_t samples, const std::fu
 
 // 800 kernels, of which one in four is side work that was recorded early. If that takes turns on several
 // streams, no order alone reaches the width.
-CUgraph forked(const MixProgram& program, std::size_t sides) {
+CUgraph forked(const MixProgram& program, std::size_t sides, std::uint32_t salt = 0) {
   return program.capture([&] {
     for (std::size_t layer = 0; layer < 200; ++layer) {
       const std::size_t side = 1 + layer % sides;
       program.wait(side, 0);
-      program.launch(side, 1);
-      program.launch(0, 2);
-      program.launch(0, 2);
+      program.launch(side, 1, 0, 0, salt);
+      program.launch(0, 2, 0, 0, salt);
+      program.launch(0, 2, 0, 0, salt);
       program.wait(0, side);
-      program.launch(0, 2);
+      program.launch(0, 2, 0, 0, salt);
     }
   });
 }
@@ -96,10 +96,15 @@ void serve() {
       });
     };
   };
-  const auto updates = [&](std::size_t sides) {
-    return [&program, executable = instantiate(forked(program, sides)), graph = forked(program, sides)] {
+  // From two graphs by turns, whose every kernel differs in an argument unless `salt` is 0.
+  const auto updates = [&](std::size_t sides, std::uint32_t salt) {
+    return [&program, executable = instantiate(forked(program, sides)),
+            graphs = std::array{forked(program, sides), forked(program, sides, salt)}]() mutable {
       CUgraphExecUpdateResultInfo info{};
-      return median_time(program, 15, [&] { check(cuGraphExecUpdate(executable, graph, &info)); });
+      return median_time(program, 15, [&] {
+        std::swap(graphs[0], graphs[1]);
+        check(cuGraphExecUpdate(executable, graphs[0], &info));
+      });
     };
   };
   const auto hundred_kernels = [&] {
@@ -111,12 +116,14 @@ void serve() {
       {"launch a kernel", [&] { return median_time(program, 15, hundred_kernels) / 100; }},
       {"launch a chain of 100", launches(program.capture(hundred_kernels), 41, false)},
       {"launch 800 forked nodes", launches(forked(program, 1), 25, false)},
-      {"update 800 forked nodes", updates(1)},
-      {"update 800 nodes whose edges changed", updates(3)},
+      {"update 800 forked nodes", updates(1, 1)},
+      {"update them with nothing new", updates(1, 0)},
+      {"update 800 nodes whose edges changed", updates(3, 1)},
       {"launch with memsets", launches(chain(program, true), 15, false)},
       {"launch with kernels", launches(chain(program, false), 15, false)},
       {"replay with memsets", launches(chain(program, true), 3, true)},
       {"replay with kernels", launches(chain(program, false), 3, true)}};
+  std::cout << "ready\n" << std::flush;
   for (std::string name; std::getline(std::cin, name);) {
     std::cout << measurements.at(name)() << '\n' << std::flush;
   }

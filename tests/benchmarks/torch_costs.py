@@ -53,12 +53,15 @@ def capture(step):
 
 
 forked()
-keeps_the_pool = capture(chain)
+chains = [capture(chain)]  # They stay alive, as in a server, and each round adds 100.
 MEASUREMENTS = {
     "eager operation, in place": lambda: median_time(x.neg_, 100, 15),
     "eager operation with a new tensor": lambda: median_time(new_tensor, 100, 15),
     "capture and instantiate 800 forked nodes": lambda: median_time(lambda: capture(forked), 1, 1),
-    "capture and instantiate 2,000 chains of 8": lambda: 2000 * median_time(lambda: capture(chain), 2000, 1),
+    "the same for each of 2,000 chains of 8": lambda: median_time(
+        lambda: chains.append(capture(chain)), 100, 1
+    ),
 }
+print("ready", flush=True)
 for line in sys.stdin:
     print(MEASUREMENTS[line.strip()](), flush=True)

@@ -1,6 +1,7 @@
 """Compares processes with and without the preload, which take turns on one core."""
 
 import os
+import random
 import statistics
 import subprocess
 from collections import defaultdict
@@ -16,30 +17,32 @@ class Workers(ExitStack):
         super().__init__()
         self._workers = [
             (mode, self.enter_context(self._start(command, options)))
-            for _ in range(copies)
             for mode, options in modes.items()
+            for _ in range(copies)
         ]
-        self._pinned = False
+        self._random = random.Random(0)
+        for _, worker in self._workers:
+            assert worker.stdout.readline() == "ready\n", "a worker failed to start"
+            os.sched_setaffinity(worker.pid, {max(os.sched_getaffinity(0))})
 
     @staticmethod
     def _start(command, options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, env=environment("real", INLANE_LOG="off", **options), **pipes)
 
-    def _round(self, name):
-        for mode, worker in self._workers:
-            print(name, file=worker.stdin, flush=True)
-            yield mode, float(worker.stdout.readline())
-
-    def measure(self, name, rounds):
-        """The median for each mode, in microseconds."""
-        if not self._pinned:
-            list(self._round(name))  # They start side by side.
-            for _, worker in self._workers:
-                os.sched_setaffinity(worker.pid, {max(os.sched_getaffinity(0))})
-            self._pinned = True
+    def _round(self, jobs):
+        turns = [(job, worker) for job in jobs for mode, worker in self._workers if mode == job[0]]
         times = defaultdict(list)
-        for _ in range(rounds):
-            for mode, time in self._round(name):
-                times[mode].append(time)
-        return {mode: statistics.median(samples) for mode, samples in times.items()}
+        for job, worker in self._random.sample(turns, len(turns)):
+            print(job[1], file=worker.stdin, flush=True)
+            times[job].append(float(worker.stdout.readline()))
+        return [statistics.mean(times[job]) for job in jobs]
+
+    def compare(self, jobs, rounds):
+        """Each job is a mode and a measurement. Returns the first's time, and the others' ratios to it.
+
+        The host's speed drifts, so ratios are taken within each round. All are medians over the rounds.
+        """
+        times = [self._round(jobs) for _ in range(rounds)]
+        rows = [[first, *(other / first for other in others)] for first, *others in times]
+        return [statistics.median(column) for column in zip(*rows, strict=True)]
