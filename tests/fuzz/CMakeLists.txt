@@ -1,10 +1,10 @@
 set(sources exercise.cpp json_mutator.cpp main.cpp targets.cpp)
 if(INLANE_SANITIZE STREQUAL "address")
   add_executable(fuzz ${sources})
-  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer -static-libsan)
+  set_target_properties(fuzz PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 else()
   # Only so that the linter knows how to compile it.
   add_library(fuzz OBJECT EXCLUDE_FROM_ALL ${sources})
 endif()
 target_link_libraries(fuzz PRIVATE inlane_passes nlohmann_json::nlohmann_json)
-set_target_properties(fuzz PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})

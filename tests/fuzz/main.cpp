@@ -23,6 +23,10 @@ extern "C" {
 
 std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
 
+// Recording a stack for each allocation would take most of the time.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+const char* __asan_default_options() { return "malloc_context_size=2:quarantine_size_mb=16"; }
+
 // libFuzzer leaves flags with two dashes to us, and passes them on to the processes that it starts.
 int LLVMFuzzerInitialize(const int* count, char*** arguments) {
   for (const std::string_view argument : std::span(*arguments, static_cast<std::size_t>(*count))) {

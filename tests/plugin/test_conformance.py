@@ -7,21 +7,22 @@ import pytest
 
 from support.processes import DRIVERS, TESTS, VARIANT, run, summaries
 
-# Other builds are many times slower, so they take one mode. Recording runs the most code.
-MODES = (
-    ["preloaded"]
-    if VARIANT.emulator
-    else ["recording"]
-    if VARIANT.sanitizer
-    else ["plain", "preloaded", "recording"]
-)
+MODES, CHOSEN = ["plain", "preloaded", "recording"], ""
+if VARIANT.is_brief and VARIANT.emulator:
+    MODES, CHOSEN = ["preloaded"], "test_capture.py"  # by every route to the driver
+elif VARIANT.is_brief and VARIANT.sanitizer == "thread":
+    MODES, CHOSEN = ["recording"], "several_threads"
+elif VARIANT.is_brief:
+    MODES = ["preloaded"]
 
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_conformance(driver, mode, tmp_path):
+    # Capturing descriptors would swallow a sanitizer's last words.
+    options = ["-q", "--tb=short", "--capture=sys", "-p", "no:cacheprovider", "-k", CHOSEN]
     result = run(
-        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", TESTS / "conformance"],
+        [sys.executable, "-m", "pytest", *options, TESTS / "conformance"],
         driver=driver,
         preload=mode != "plain",
         INLANE_OUT=tmp_path if mode == "recording" else "",

@@ -38,6 +38,16 @@ def _dumps():
     )
 
 
+def _recordings():
+    for file in sorted(DATA.glob("recording-*.json")):
+        recording = json.loads(file.read_text())
+        yield json.dumps(recording, separators=(",", ":"))
+        # Only the program's graph, which is what the passes see.
+        graph = recording["before"] | {"sites": [{} for _ in recording["before"].get("sites", [])]}
+        bare = recording | {"before": graph, "after": None, "outcome": "unchanged", "findings": []}
+        yield json.dumps(bare, separators=(",", ":"))
+
+
 def _kernel_names():
     yield from sorted({event["name"] for event in _events() if event.get("cat") == "kernel"})
     dump = gzip.decompress((DATA / "captures" / "torch_early.plain.dot.gz").read_bytes()).decode()
@@ -56,7 +66,7 @@ def _settings():
 TARGETS = {
     "dump": _dumps,
     "trace": _traces,
-    "recording": lambda: (file.read_text() for file in sorted(DATA.glob("recording-*.json"))),
+    "recording": _recordings,
     "settings": _settings,
     "kernel-name": _kernel_names,
     "pipeline": lambda: ["none", "+full-edges, -join-adjacent", "serialize=7,scratch-stream,eager-scratch"],

@@ -34,6 +34,11 @@ class Variant:
     def is_ordinary(self):
         return not (self.sanitizer or self.emulator)
 
+    @property
+    def is_brief(self):
+        """Other builds are many times slower, so they leave out the longest tests unless asked."""
+        return not (self.is_ordinary or os.environ.get("INLANE_TEST_ALL"))
+
     def command(self, words):
         is_built = Path(words[0]).is_relative_to(self.built)
         if self.emulator and words[0] == sys.executable:

@@ -23,6 +23,11 @@ if(INLANE_SANITIZE STREQUAL "address")
   foreach(target IN ITEMS inlane_capture inlane_passes)
     target_compile_options(${target} PRIVATE -O1 -fsanitize=fuzzer-no-link)
   endforeach()
+  target_compile_options(fuzz PRIVATE -O1)
+elseif(INLANE_SANITIZE STREQUAL "thread")
+  add_library(hidden_lock OBJECT hidden_lock.cpp)
+  target_sources(standin PRIVATE $<TARGET_OBJECTS:hidden_lock>)
+  target_link_options(standin PRIVATE LINKER:--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock)
 endif()
 
 # The Python package as the emulated interpreter needs it.

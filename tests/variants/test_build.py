@@ -6,19 +6,21 @@ import shutil
 
 import pytest
 
-from support.processes import BUILT, ROOT, VARIANT, run, run_python, summaries
+from support.cases import run_case
+from support.processes import BUILT, ROOT, TESTS, VARIANT, run, run_python, summaries
 
 pytestmark = pytest.mark.skipif(VARIANT.is_ordinary, reason="runs in `./dev sanitize` and `./dev aarch64`")
 needs_sanitizer = pytest.mark.skipif(not VARIANT.sanitizer, reason="runs in `./dev sanitize`")
 needs_emulator = pytest.mark.skipif(not VARIANT.emulator, reason="runs in `./dev aarch64`")
 
-CYCLES = int(os.environ.get("INLANE_TEST_CYCLES", "80"))
+CYCLES = int(os.environ.get("INLANE_TEST_CYCLES", 16 if VARIANT.emulator else 80))
 
 
 def test_the_unit_tests_pass():
-    # These take minutes here. The fuzzers and tests/conformance bring random graphs too.
-    slow = "JoinAdjacent.*Random*:*VeryDeep*:*InEveryLegalOrder*"
-    result = run([BUILT / "unit_tests", "--gtest_brief=1", f"--gtest_filter=-{slow}"])
+    slow = "JoinAdjacent.*Random*:*VeryDeep*:*InEveryLegalOrder*:*IrregularGraphs*"
+    if VARIANT.emulator:
+        slow += ":JoinAdjacent.*:LaneModel.*:Races.*:Reachability.*:Serialize.*:Width.*:*Trip:*Truncation*"
+    result = run([BUILT / "unit_tests", "--gtest_brief=1", f"--gtest_filter=-{slow * VARIANT.is_brief}"])
     assert re.search(r"PASSED +\] [1-9]", result.stdout)
 
 
@@ -51,6 +53,11 @@ def test_it_is_instrumented(file):
     calls = run(["nm", "-D", "--undefined-only", file], driver=None).stdout
     expected = {"address": ["__asan_report_load", "__ubsan_handle_"], "thread": ["__tsan_read"]}
     assert all(call in calls for call in expected[VARIANT.sanitizer])
+
+
+def test_a_finding_names_a_native_frame():
+    program, caller = TESTS / "plugin" / "programs" / "findings.py", {"CALLER": BUILT / "libcaller.so"}
+    assert "synchronise_by_mistake" in run_case(program, "child_signals", "standin", variables=caller).log
 
 
 @needs_emulator
