@@ -10,6 +10,7 @@ add_library(inlane_passes STATIC
   driver_view.cpp
   full_edges.cpp
   handover_order.cpp
+  id_matching.cpp
   implied_edges.cpp
   join_adjacent.cpp
   lane_model.cpp

@@ -13,6 +13,7 @@
 
 #include "capture/reachability.hpp"
 #include "passes/alignment.hpp"
+#include "passes/id_matching.hpp"
 #include "passes/node_views.hpp"
 
 namespace inlane {
@@ -376,9 +377,16 @@ class MatchSearch {
 }  // namespace
 
 Matching match_nodes(const Graph& a, const Graph& b) {
+  const bool traced = is_traced(a) || is_traced(b);
+  if (std::optional<Matching> exact = traced ? std::nullopt : match_by_ids(a, b)) {
+    return *std::move(exact);
+  }
+  if (std::optional<Matching> exact = traced ? std::nullopt : match_by_ids(b, a)) {
+    return {std::move(exact->of_b), std::move(exact->of_a)};
+  }
   const Sides sides = views_of(a, b);
   Attempt attempt(sides);
-  if (is_traced(a) || is_traced(b)) {
+  if (traced) {
     // Without edges there is only the order in time, which varies from run to run.
     attempt.pair_by(&NodeViews::work, false);
     attempt.pair_by(&NodeViews::kernel, false);

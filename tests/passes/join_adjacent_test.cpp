@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/diff.hpp"
 #include "passes/lane_model.hpp"
 #include "passes/verifier.hpp"
 #include "tests/support/captures.hpp"
@@ -92,6 +93,19 @@ TEST(JoinAdjacent, TakesIrregularGraphsCloseToTheirWidth) {
   }
   EXPECT_GE(lanes, widths);
   EXPECT_LE(10 * lanes, 11 * widths);
+}
+
+TEST(JoinAdjacent, ItsResultDiffersOnlyInMovesEvenIfAllKernelsLookAlike) {
+  std::mt19937 random(7);
+  for (int round = 0; round < 100; ++round) {
+    Graph graph = irregular(random, 60, 6);
+    for (Node& node : graph.nodes) {
+      node.work.name = "same";
+    }
+    const Diff found = diff(graph, Origin::kCapture, result_of(graph), Origin::kCapture);
+    ASSERT_EQ(found.added + found.removed + found.changed, 0) << round;
+    ASSERT_EQ(found.same_ordering, true) << round;
+  }
 }
 
 TEST(JoinAdjacent, CopesWithAVeryDeepGraph) { EXPECT_EQ(lanes_after(layered(5000, true)), 3); }
