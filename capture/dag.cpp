@@ -63,14 +63,11 @@ struct Flattener {
     std::iota(first.begin(), first.end(), 0);
     work.reserve(graph.nodes.size());
     kinds.reserve(graph.nodes.size());
-    for (const Node& node : graph.nodes) {
-      if (!node.bodies.empty()) {
-        return false;
-      }
-      note_programmatic(node, static_cast<NodeIndex>(work.size()), first);
-      append(node.work);
+    for (NodeIndex i = 0; i < graph.nodes.size() && graph.nodes[i].bodies.empty(); ++i) {
+      note_programmatic(graph.nodes[i], i, first);
+      append(graph.nodes[i].work);
     }
-    return true;
+    return work.size() == graph.nodes.size();
   }
 
   void append(const Work& one) {

@@ -25,7 +25,7 @@ bool is_pooled(const Block& block) {
 BlockRef MemoryMap::add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled) {
   settle();
   BlockRef block = insert({kind, start, size, ++generation_, pooled});
-  if (kind != BufferKind::kTensor || (pooled && pools_.size() == pools_.capacity())) {
+  if (kind != BufferKind::kTensor || (pooled && pools_.size() == kFew)) {
     pools_.clear();
   }
   if (pooled && block->parent && !lies_in_pool(start)) {
@@ -36,7 +36,7 @@ BlockRef MemoryMap::add(BufferKind kind, std::uint64_t start, std::uint64_t size
 
 void MemoryMap::add_young(std::uint64_t start, std::uint64_t size, bool pooled) {
   // The first pooled tensor of an allocation has to mark it, however short its life.
-  if (young_.size() == young_.capacity() || (pooled && !lies_in_pool(start))) {
+  if (young_.size() == kFew || (pooled && !lies_in_pool(start))) {
     add(BufferKind::kTensor, start, size, pooled);
   } else {
     young_.push_back({BufferKind::kTensor, start, size, ++generation_, pooled});

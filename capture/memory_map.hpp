@@ -57,6 +57,7 @@ class MemoryMap {
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
 
  private:
+  static constexpr std::size_t kFew = 8;
   using Level = std::map<std::uint64_t, BlockRef>;  // by start
   [[nodiscard]] BlockRef find_at(std::size_t level, std::uint64_t address) const;
 
@@ -65,9 +66,9 @@ class MemoryMap {
   [[nodiscard]] bool lies_in_pool(std::uint64_t address) const;
 
   // The young tensors are part of the map's value, so entering them changes nothing.
-  mutable boost::container::static_vector<Buffer, 8> young_;
-  boost::container::static_vector<Buffer, 8> pools_;  // the last allocations that were marked as pooled
-  mutable std::array<Level, 3> levels_;               // reserved ranges; allocations and mappings; tensors
+  mutable boost::container::static_vector<Buffer, kFew> young_;
+  boost::container::static_vector<Buffer, kFew> pools_;  // the last allocations that were marked as pooled
+  mutable std::array<Level, 3> levels_;                  // reserved ranges; allocations and mappings; tensors
   std::uint64_t generation_ = 0;
 };
 

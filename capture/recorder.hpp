@@ -85,8 +85,8 @@ class Recorder {
 
   StreamKey origin_;
   Handle context_;
-  boost::container::small_flat_map<StreamKey, StreamIndex, 4> numbers_;
-  boost::container::small_vector<Frontier, 4> frontiers_;
+  boost::container::flat_map<StreamKey, StreamIndex> numbers_;
+  std::vector<Frontier> frontiers_;
   std::unordered_map<Handle, Mark> events_;
   std::vector<Stretch> stretches_;
   std::vector<CaptureRecord::Wait> waits_;

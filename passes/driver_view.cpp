@@ -9,7 +9,7 @@
 namespace inlane {
 namespace {
 
-using List = boost::container::small_vector<NodeIndex, 8>;
+using List = boost::container::small_vector<NodeIndex, kMostDirectChildren>;
 
 // Copies within a device and most memsets run as kernels. All other kinds behave alike.
 bool runs_as_kernel(const FlatGraph& graph, NodeIndex node) {

@@ -1,6 +1,7 @@
 #include "passes/order_rules.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace inlane {
 
@@ -23,7 +24,7 @@ Order OrderRules::nearest(std::span<const NodeIndex> wanted, std::vector<bool> s
   std::ranges::for_each(pinned_, pin);
   // Those whose turn comes before one that stays have to stay too.
   auto turn =
-      std::find_if(turns_.rbegin(), turns_.rend(), [&](NodeIndex node) { return stays[node]; }).base();
+      std::ranges::find_if(std::views::reverse(turns_), [&](NodeIndex node) { return stays[node]; }).base();
   std::for_each(turns_.begin(), turn, pin);
   Order order;
   order.reserve(wanted.size());

@@ -107,7 +107,7 @@ auto with_launch(CUcontext context, const CUDA_MEMSET_NODE_PARAMS& params, Use u
   std::uint64_t row_bytes = params.width * params.elementSize;
   auto rows = static_cast<std::uint32_t>(params.height);
   std::uint32_t pattern = pattern_of(params);
-  std::array<void*, 5> arguments = {&start, &pitch, &row_bytes, &rows, &pattern};
+  auto arguments = std::to_array<void*>({&start, &pitch, &row_bytes, &rows, &pattern});
 
   const std::size_t cells = (row_bytes + kCellBytes - 1) / kCellBytes;  // a row that straddles one more loops
   const std::size_t threads = std::clamp<std::size_t>(cells, 1, kMostThreads);

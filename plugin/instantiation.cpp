@@ -124,7 +124,7 @@ std::filesystem::path publish(Process& state, Job& job) {
 }
 
 void report(Process& state, CUgraphExec executable, Job& job) {
-  Recording& recording = job.recording;
+  const Recording& recording = job.recording;
   const std::size_t lanes_after = recording.after ? job.lanes.after : job.lanes.before;
   state.summary.add(recording.outcome, job.lanes.before, lanes_after, Summary::Clock::now());
 

@@ -56,6 +56,26 @@ void report_update(Process& state, CUgraphExec executable, CUgraph graph, const 
   publish_dropped(state, capture);
 }
 
+// Empty if the graph does not fit the plan.
+RewrittenClone clone_for_update(Process& state, CUgraph graph, const Plan& plan, const CaptureNotes* notes,
+                                bool by_creation_order) {
+  if (plan.edits_anything() && plan.added.empty()) {
+    state.log.write_once(
+        LogLevel::kInfo, "updates through a clone",
+        "an executable whose edges or memsets were changed is updated through a clone, which "
+        "takes longer. If that is frequent, run with --passes +keep-edges,-memset-kernel.");
+  }
+  try {
+    return by_creation_order ? rewrite_clone(graph, plan, notes) : edit_clone(graph, plan, notes, 0);
+  } catch (const ShapeMismatch&) {
+    // Programs try updates to find out whether they fit. Only a repair can be to blame if one does not.
+    if (!plan.added.empty()) {
+      throw;
+    }
+    return {};
+  }
+}
+
 // A refused update changes nothing, so it can be tried again.
 void try_other_pairings(CUgraph graph, const Plan& plan, const std::function<CUresult(CUgraph)>& attempt,
                         RewrittenClone& clone, CUresult& status) {
@@ -93,22 +113,8 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
     if (plan && (by_creation_order || plan->edits_anything())) {
       // Without new strays to take their places, the added nodes keep their old work and are disabled.
       repaired = !repair.nodes.empty() && has_same_strays(capture, *plan);
-      const auto& notes = repaired ? capture.notes : repair.notes;
-      if (plan->edits_anything() && plan->added.empty()) {
-        state->log.write_once(
-            LogLevel::kInfo, "updates through a clone",
-            "an executable whose edges or memsets were changed is updated through a clone, which "
-            "takes longer. If that is frequent, run with --passes +keep-edges,-memset-kernel.");
-      }
-      try {
-        clone = by_creation_order ? rewrite_clone(graph, *plan, notes.get())
-                                  : edit_clone(graph, *plan, notes.get(), 0);
-      } catch (const ShapeMismatch&) {
-        // Programs try updates to find out whether they fit. Only a repair can be to blame if one does not.
-        if (!repair.nodes.empty()) {
-          throw;
-        }
-      }
+      clone = clone_for_update(*state, graph, *plan, (repaired ? capture.notes : repair.notes).get(),
+                               by_creation_order);
     }
   });
   CUresult status = attempt(clone.graph ? clone.graph.get() : graph);

@@ -12,6 +12,7 @@ add_executable(unit_tests
   capture/shared_memory_test.cpp
   passes/join_adjacent_test.cpp
   passes/lane_model_test.cpp
+  passes/memset_kernel_test.cpp
   passes/pipeline_test.cpp
   passes/repair_test.cpp
   passes/verifier_test.cpp

@@ -31,6 +31,7 @@ class RecorderTest : public ::testing::Test {
 
   std::vector<Handle> handles() {
     std::vector<Handle> result;
+    result.reserve(capture_.graph.nodes.size());
     for (const Node& node : capture_.graph.nodes) {
       result.push_back(handle(node.id));
     }

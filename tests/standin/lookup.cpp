@@ -50,10 +50,9 @@ int setting(const char* name, int otherwise) {
 void inject_failure(const char* symbol) {
   static const char* const kWanted = std::getenv("STANDIN_FAIL");
   static int calls = 0;
-  if (Countdown& own = countdown();
-      own.calls_left > 0 && own.programs_own != symbol && --own.calls_left == 0) {
-    own.failed = symbol;
-    require(false, CUDA_ERROR_OUT_OF_MEMORY);
+  if (Countdown& own = countdown(); own.calls_left > 0 && own.programs_own != symbol) {
+    own.failed = --own.calls_left == 0 ? symbol : nullptr;
+    require(own.failed == nullptr, CUDA_ERROR_OUT_OF_MEMORY);
   }
   if (kWanted != nullptr && std::string_view(kWanted).starts_with(std::string(symbol) + ":")) {
     require(std::string(symbol) + ":" + std::to_string(++calls) != kWanted, CUDA_ERROR_OUT_OF_MEMORY);

@@ -100,6 +100,7 @@ void standin::check_memset(const CUDA_MEMSET_NODE_PARAMS& params) {
               std::prev(after)->first + std::prev(after)->second.size);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is the driver's
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** results,
                                 CUdeviceptr pointer) {
   return api([&] {
