@@ -37,13 +37,6 @@ else()
   set(INLANE_STATIC_RUNTIME -static-libstdc++ -static-libgcc)
 endif()
 
-# glibc only wraps this system call from 2.30 on, and wheels are built against 2.28.
-include(CheckCXXSymbolExists)
-check_cxx_symbol_exists(gettid unistd.h INLANE_HAVE_GETTID)
-if(NOT INLANE_HAVE_GETTID)
-  add_compile_options("-Dgettid()=syscall(SYS_gettid)" "SHELL:-include sys/syscall.h")
-endif()
-
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG QUIET)
 find_package(spdlog QUIET)

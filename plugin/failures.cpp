@@ -1,5 +1,6 @@
 #include "plugin/failures.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -64,7 +65,8 @@ std::string this_thread() {
   constexpr std::size_t kLongestName = 16;
   std::array<char, kLongestName> name{};
   pthread_getname_np(pthread_self(), name.data(), name.size());
-  return "thread " + std::to_string(gettid()) + " \"" + name.data() + "\"";
+  // glibc 2.28 has no gettid().
+  return "thread " + std::to_string(syscall(SYS_gettid)) + " \"" + name.data() + "\"";
 }
 
 void publish_for(Process& state, const Victim& victim, Finding finding) {

@@ -63,12 +63,18 @@ void inject_failure(const char* symbol) {
 
 namespace {
 
+#ifdef __aarch64__
+constexpr const char* kOldestGlibc = "GLIBC_2.17";
+#else
+constexpr const char* kOldestGlibc = "GLIBC_2.2.5";
+#endif
+
 int driver_version() { return setting("STANDIN_VERSION", 13000); }
 
 void* own_symbol(const std::string& name) {
   // The real driver does not look itself up, so a preloaded dlsym must not see this.
   static const auto kDlsym =
-      reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"));
+      reinterpret_cast<void* (*)(void*, const char*)>(dlvsym(RTLD_DEFAULT, "dlsym", kOldestGlibc));
   static void* const kSelf = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   return kDlsym(kSelf, name.c_str());
 }

@@ -1,10 +1,3 @@
-# The stand-in asks for dlsym by the version that it has on x86-64.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  file(CONFIGURE OUTPUT dlsym_version.hpp CONTENT
-       "#include <dlfcn.h>\n#define dlvsym(handle, name, version) dlvsym(handle, name, \"GLIBC_2.17\")\n")
-  target_compile_options(standin PRIVATE -include${CMAKE_CURRENT_BINARY_DIR}/dlsym_version.hpp)
-endif()
-
 if(NOT INLANE_SANITIZE AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
   return()
 endif()
