@@ -41,7 +41,9 @@ target_link_libraries(standin PRIVATE inlane_cuda_headers ${CMAKE_DL_LIBS})
 target_link_options(standin PRIVATE LINKER:-Bsymbolic)
 set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY standin)
 
-set_target_properties(unit_tests standin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
+set_target_properties(unit_tests pass_benchmark standin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
+# Optimising these takes far longer than running them.
+target_compile_options(unit_tests PRIVATE -O0)
 
 # The same library with another registry, whose passes are wrong on purpose.
 inlane_add_preload(inlane_wrong plugin/programs/wrong_registry.cpp)

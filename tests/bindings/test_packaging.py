@@ -34,10 +34,11 @@ def clone(tmp_path_factory):
 def wheel(clone, tmp_path_factory):
     """From a git URL. One build serves all these tests: the portable one, wherever that can be made."""
     out, url = tmp_path_factory.mktemp("wheel"), f"git+{clone.as_uri()}"
+    options = {"driver": None, "SKBUILD_CMAKE_DEFINE": "CMAKE_CXX_FLAGS_RELEASE=-O0"}  # in half the time
     if PORTABLE:
-        run([ROOT / "dev", "wheel", "--python", sys.executable, "--source", url, "--out", out], driver=None)
+        run([ROOT / "dev", "wheel", "--python", sys.executable, "--source", url, "--out", out], **options)
     else:
-        run([sys.executable, "-m", "pip", "wheel", "--no-deps", url], cwd=out, driver=None)
+        run([sys.executable, "-m", "pip", "wheel", "--no-deps", url], cwd=out, **options)
     [file] = out.iterdir()
     return file
 
