@@ -17,8 +17,6 @@
 namespace inlane {
 namespace {
 
-using Status = driver::CaptureState::Status;
-
 struct Victim {
   cuuint64_t id = 0;
   CUstream origin = nullptr;  // null if it cannot be asked from this thread
@@ -39,9 +37,9 @@ std::vector<Victim> take_victims(Process& state, CUresult status) {
     }
   });
   std::erase_if(victims, [&](const Victim& victim) {
-    const bool invalid = victim.origin == nullptr
-                             ? status == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
-                             : driver::try_capture_state(victim.origin).status == Status::kInvalid;
+    const bool invalid = victim.origin == nullptr ? status == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+                                                  : driver::try_capture_state(victim.origin).status ==
+                                                        driver::CaptureState::Status::kInvalid;
     bool is_first = false;
     if (invalid) {
       state.with_open_capture(victim.id,
@@ -91,7 +89,7 @@ std::string fix_for(std::string_view name, CUresult status, bool own_thread) {
 
 void note_dropped(Process& state, const std::string& name, const std::string& failed, CUstream stream) {
   const driver::CaptureState capture = driver::try_capture_state(stream);
-  if (capture.status != Status::kInside) {
+  if (capture.status != driver::CaptureState::Status::kInside) {
     return;
   }
   CUfunction last_kernel = nullptr;
