@@ -1,7 +1,9 @@
 """The `inlane` command."""
 
+import io
 import json
 import os
+import sys
 from pathlib import Path
 
 import click
@@ -21,6 +23,8 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold what the locale cannot show
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

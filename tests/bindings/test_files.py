@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from inlane._core import InputError, Recording
 from support.cli import inlane, shown
-from support.processes import TESTS
+from support.processes import INLANE, TESTS, run
 
 SAMPLE = TESTS / "data" / "recording-v1.json"
 SAMPLES = [SAMPLE, *(SAMPLE.with_stem(f"recording-v1-{name}") for name in ("repair", "no-graph"))]
@@ -74,6 +74,11 @@ def test_labels_stay_text(tmp_path):
     (tmp_path / "a.json").write_bytes(edited(lambda r: r["source"].update(label=label)))
     assert shown(tmp_path)["label"] == label
     assert '[bold]"é"[/red] :smile: \\x1b[2J\\n' in inlane("show", tmp_path)
+
+
+def test_a_label_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (tmp_path / "a.json").write_bytes(edited(lambda r: r["source"].update(label="step 解")))
+    assert "step \\u89e3" in run([*INLANE, "show", tmp_path], PYTHONIOENCODING="ascii").stdout
 
 
 def node(index, **changes):
