@@ -19,15 +19,19 @@ elif VARIANT.is_brief:
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_conformance(driver, mode, tmp_path):
+    chosen, variables = CHOSEN, {}
+    if mode == "recording":  # which takes a deep Python stack at every launch, the same by any route
+        chosen = CHOSEN or "not dlsym and not export and not cuda12"
+        variables = {"INLANE_OUT": tmp_path, "INLANE_TEST_SEEDS": 30}
+    variables |= {name: value for name, value in os.environ.items() if name == "INLANE_TEST_SEEDS"}
     # Capturing descriptors would swallow a sanitizer's last words.
-    options = ["-q", "--tb=short", "--capture=sys", "-p", "no:cacheprovider", "-k", CHOSEN]
+    options = ["-q", "--tb=short", "--capture=sys", "-p", "no:cacheprovider", "-k", chosen]
     result = run(
         [sys.executable, "-m", "pytest", *options, TESTS / "conformance"],
         driver=driver,
         preload=mode != "plain",
-        INLANE_OUT=tmp_path if mode == "recording" else "",
         PYTEST_DISABLE_PLUGIN_AUTOLOAD=1,
-        **{name: value for name, value in os.environ.items() if name == "INLANE_TEST_SEEDS"},
+        **variables,
     )
     print(result.stdout)
     assert bool(summaries(result)) == (mode != "plain")
