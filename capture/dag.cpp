@@ -106,19 +106,6 @@ Dag::Dag(std::size_t size, std::span<const Arc> arcs)
   list_children();
 }
 
-Dag::Dag(const Graph& graph) {
-  parents_.starts.reserve(graph.nodes.size() + 1);
-  parents_.items.reserve(2 * graph.nodes.size());
-  parents_.starts.push_back(0);
-  for (const Node& node : graph.nodes) {
-    for (const Edge& edge : node.parents) {
-      parents_.items.push_back(edge.from);
-    }
-    parents_.starts.push_back(static_cast<std::uint32_t>(parents_.items.size()));
-  }
-  list_children();
-}
-
 void Dag::list_children() {
   children_ = {std::vector<std::uint32_t>(parents_.starts.size()), Order(parents_.items.size())};
   for (const NodeIndex parent : parents_.items) {

@@ -1,6 +1,7 @@
 // The bare structure of a graph, for algorithms that try many node orders.
 #pragma once
 
+#include <concepts>
 #include <span>
 #include <utility>
 #include <vector>
@@ -15,7 +16,23 @@ class Dag {
 
   Dag(std::size_t size, std::span<const Arc> arcs);
   // A child graph stays one node; see flatten().
-  explicit Dag(const Graph& graph);
+  explicit Dag(const Graph& graph) : Dag(graph, [](const Edge& /*edge*/) { return true; }) {}
+  // With only the wanted edges.
+  template <std::predicate<const Edge&> Wanted>
+  Dag(const Graph& graph, Wanted wanted) {
+    parents_.starts.reserve(graph.nodes.size() + 1);
+    parents_.items.reserve(2 * graph.nodes.size());
+    parents_.starts.push_back(0);
+    for (const Node& node : graph.nodes) {
+      for (const Edge& edge : node.parents) {
+        if (wanted(edge)) {
+          parents_.items.push_back(edge.from);
+        }
+      }
+      parents_.starts.push_back(static_cast<std::uint32_t>(parents_.items.size()));
+    }
+    list_children();
+  }
 
   [[nodiscard]] NodeIndex size() const { return static_cast<NodeIndex>(parents_.starts.size() - 1); }
   // In the order of the arcs.

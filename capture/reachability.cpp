@@ -54,6 +54,9 @@ bool Reachability::reaches(NodeIndex from, NodeIndex to) const {
     return entry.own.length >= wanted.length;
   }
   const std::span<const Mark> marks = others(entry);
+  if (wanted.chain < marks.size() && marks[wanted.chain].chain == wanted.chain) {  // as once all have met
+    return marks[wanted.chain].length >= wanted.length;
+  }
   const auto found = std::ranges::lower_bound(marks, wanted.chain, {}, &Mark::chain);
   return found != marks.end() && found->chain == wanted.chain && found->length >= wanted.length;
 }

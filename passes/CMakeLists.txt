@@ -15,6 +15,7 @@ add_library(inlane_passes STATIC
   join_adjacent.cpp
   lane_model.cpp
   lane_openers.cpp
+  layout_judge.cpp
   layout_search.cpp
   matching.cpp
   memset_kernel.cpp
@@ -25,11 +26,13 @@ add_library(inlane_passes STATIC
   pipeline.cpp
   race_search.cpp
   registry.cpp
+  replay_model.cpp
   scratch_stream.cpp
   serialize.cpp
   stray_verdict.cpp
   timeline.cpp
   traced.cpp
+  urgency.cpp
   verifier.cpp
   words.cpp)
 set_target_properties(inlane_passes PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})

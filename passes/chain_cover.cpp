@@ -116,20 +116,4 @@ bool ChainCover::minimize(const Dag& dag, const Shortcuts* shortcuts) {
   return !search.exhausted();
 }
 
-Chains ChainCover::chains() const {
-  Chains chains{std::vector<std::uint32_t>(next_.size())};
-  std::vector<std::size_t> lengths = {0};
-  for (NodeIndex head = 0; head < next_.size(); ++head) {
-    if (previous_[head] == kNone) {
-      lengths.push_back(0);
-      for (NodeIndex node = head; node != kNone; node = next_[node], ++lengths.back()) {
-        chains.of[node] = static_cast<std::uint32_t>(lengths.size() - 1);
-      }
-    }
-  }
-  const auto longest = static_cast<std::uint32_t>(std::ranges::max_element(lengths) - lengths.begin());
-  std::ranges::replace(chains.of, longest, Chains::kMain);
-  return chains;
-}
-
 }  // namespace inlane

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "capture/dag.hpp"
-#include "passes/demand_order.hpp"
 
 namespace inlane {
 
@@ -30,9 +29,6 @@ class ChainCover {
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] NodeIndex next(NodeIndex node) const { return next_[node]; }
   [[nodiscard]] NodeIndex previous(NodeIndex node) const { return previous_[node]; }
-
-  // The longest is the main chain.
-  [[nodiscard]] Chains chains() const;
 
  private:
   class Search;

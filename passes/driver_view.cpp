@@ -67,11 +67,12 @@ class Builder {
     if (std::ranges::count(graph_.kinds, NodeKind::kEmpty) > 0) {
       bridge_empty_nodes();
     }
-    const Order order = classify_in_visiting_order();
+    const Order order = is_plain() ? classify_plainly() : classify_in_visiting_order();
     view_.order.reserve(view_.vertices.capacity());
     for (const NodeIndex node : order) {
       view_.order.push_back(node);
-      if (children(node).size() > 2 || !graph_.programmatic.empty() || !has_plain_children(node)) {
+      if (children(node).size() > 2 || !graph_.programmatic.empty() ||
+          (has_merges_ && !has_plain_children(node))) {
         add_helpers(node);
         append_helpers();
       }
@@ -81,7 +82,7 @@ class Builder {
 
  private:
   struct State {
-    std::uint32_t waiting = 1;  // for its parents, and for its own turn
+    std::uint32_t released = 0;  // by its parents, and by its own turn
     std::uint32_t source =
         0;  // when the latest unchained node that reaches it through chained ones is visited
     bool kernel = false;
@@ -125,7 +126,8 @@ class Builder {
         DriverView::Vertex& parent = view_.vertices[position[given]];
         if (parent.count == 0 || view_.targets[parent.first + parent.count - 1] != node) {
           view_.targets[parent.first + parent.count++] = node;
-          ++nodes_[node].waiting;
+          ++view_.vertices[node].parents;
+          topological_ &= position[given] < node;
         }
       }
     }
@@ -150,8 +152,23 @@ class Builder {
     view_.targets.clear();
     for (NodeIndex node = 0; node < size_; ++node) {
       set_children(node, lists[node]);
-      nodes_[node].waiting = static_cast<std::uint32_t>(parents[node].size() + 1);
+      view_.vertices[node].parents = static_cast<std::uint32_t>(parents[node].size());
     }
+  }
+
+  // Only kernels, one root, and each parent before its children. Then there are no merges either.
+  [[nodiscard]] bool is_plain() const {
+    return topological_ && std::ranges::all_of(nodes_, &State::kernel) &&
+           std::ranges::count(view_.vertices, 0, &DriverView::Vertex::parents) == 1;
+  }
+
+  Order classify_plainly() {
+    Order order(size_);
+    for (NodeIndex node = 0; node < size_; ++node) {
+      order[node] = node;
+      view_.vertices[node].chained = node > 0;
+    }
+    return order;
   }
 
   // Creation order, except that a node whose parents came later follows them as soon as it can.
@@ -159,7 +176,7 @@ class Builder {
     Order order(size_);
     std::uint32_t listed = 0;
     const auto release = [&](NodeIndex node) {
-      if (--nodes_[node].waiting == 0) {
+      if (nodes_[node].released++ == view_.vertices[node].parents) {
         order[listed++] = node;
       }
     };
@@ -183,6 +200,7 @@ class Builder {
     const bool is_chained = node.kernel && node.reached && !node.after_other;
     view_.vertices[vertex].chained = is_chained;
     node.merge = node.merge && is_chained;
+    has_merges_ |= node.merge;
     node.source = is_chained ? node.source : turn;
     for (const NodeIndex index : children(vertex)) {
       State& child = nodes_[index];
@@ -213,9 +231,9 @@ class Builder {
     return unclaimed;
   }
 
-  NodeIndex helper(const List& targets) {
+  NodeIndex helper(DriverView::Role role, const List& targets) {
     const auto vertex = static_cast<NodeIndex>(view_.vertices.size());
-    view_.vertices.push_back({.chained = true});
+    view_.vertices.push_back({.parents = 1, .chained = true, .role = role});
     set_children(vertex, targets);
     return vertex;
   }
@@ -230,7 +248,7 @@ class Builder {
     take(list, [&](NodeIndex child) { return std::ranges::binary_search(sorted, child); });
     NodeIndex ladder = wanted.back();
     for (std::size_t i = wanted.size() - 1; i-- > 0;) {
-      ladder = helper({wanted[i], ladder});
+      ladder = helper(DriverView::Role::kLadderStep, {wanted[i], ladder});
     }
     list.push_back(ladder);
   }
@@ -245,7 +263,7 @@ class Builder {
     if (const List gathered =
             take(list, [&](NodeIndex c) { return merge(c) || (wide && chained(c) && !early(c)); });
         !gathered.empty()) {
-      list.push_back(helper(gathered));
+      list.push_back(helper(DriverView::Role::kGatherer, gathered));
     }
     // One place is for the early children, or else for the first chained one. The rest share the other.
     List first;
@@ -278,6 +296,8 @@ class Builder {
   std::span<const NodeIndex> creation_;
   NodeIndex size_;
   std::vector<State> nodes_;
+  bool topological_ = true;
+  bool has_merges_ = false;
   DriverView view_;
 };
 
@@ -288,7 +308,17 @@ bool is_slow_memset(const Work& work) {
          !work.attributes.contains(kRows);
 }
 
-DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> creation) {
+DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> order) {
+  if (order.size() == graph.dag.size()) {
+    return Builder(graph, order).build();
+  }
+  Order creation;
+  creation.reserve(graph.dag.size());
+  for (const NodeIndex node : order) {
+    for (NodeIndex inner = graph.first[node]; inner < graph.first[node + 1]; ++inner) {
+      creation.push_back(inner);
+    }
+  }
   return Builder(graph, creation).build();
 }
 

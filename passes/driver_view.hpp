@@ -18,10 +18,17 @@ bool is_slow_memset(const Work& work);
 
 // Vertices are numbered in creation order, and the helpers come after the graph's nodes.
 struct DriverView {
+  enum class Role : std::uint8_t {
+    kNode,
+    kLadderStep,  // a helper that starts two vertices
+    kGatherer,    // a helper for very many kernels, or for those whose parents stem from different roots
+  };
   struct Vertex {
     std::uint32_t first = 0;  // of its children, in `targets`
     std::uint32_t count = 0;
+    std::uint32_t parents = 0;
     bool chained = false;  // a kernel whose parents are all kernels, or a helper
+    Role role = Role::kNode;
   };
   std::vector<Vertex> vertices;
   Order targets;
@@ -32,7 +39,7 @@ struct DriverView {
   }
 };
 
-// `creation` lists the nodes in the order in which they are created. Throws InputError on a cycle.
-DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> creation);
+// Were the graph's own nodes created in `order`. Throws InputError on a cycle.
+DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> order);
 
 }  // namespace inlane

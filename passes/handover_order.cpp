@@ -1,8 +1,6 @@
 #include "passes/handover_order.hpp"
 
 #include <algorithm>
-#include <boost/container/small_vector.hpp>
-#include <queue>
 #include <utility>
 
 #include "passes/driver_view.hpp"
@@ -12,75 +10,131 @@ namespace {
 
 constexpr NodeIndex kNoNode = ChainCover::kNone;
 
-// Lists the nodes in a topological order. Of those that are ready, it takes one that breaks no wish.
 class Scheduler {
  public:
-  Scheduler(const Dag& dag, const ChainCover& cover, std::span<const NodeIndex> preferred)
-      : dag_(dag), cover_(cover), preferred_(preferred), rank_(positions_in(preferred)), nodes_(dag.size()) {
-    for (NodeIndex node = 0; node < dag.size(); ++node) {
-      nodes_[node].parents = static_cast<std::uint32_t>(dag.parents(node).size());
-      nodes_[node].exposed = static_cast<std::uint32_t>(std::ranges::count_if(
-          dag.children(node), [&](NodeIndex child) { return is_exposed(node, child); }));
-      offer(node);
-    }
+  Scheduler(const Dag& dag, const ChainCover& cover) : dag_(dag), cover_(cover), nodes_(dag.size()) {
+    order_.reserve(dag.size());
   }
 
-  Order run(std::span<const NodeIndex> turns) {
-    for (std::size_t i = 1; i < turns.size(); ++i) {
-      wish(turns[i - 1], turns[i]);
+  Order run(std::span<const NodeIndex> preferred, std::span<const Dag::Arc> wishes) {
+    for (const auto& [first, second] : wishes) {
+      wish(first, second);
     }
-    Order order;
-    order.reserve(dag_.size());
-    while (!ready_.empty()) {
-      const auto [cost, rank] = ready_.top();
-      const NodeIndex node = preferred_[rank];
-      ready_.pop();
-      if (!nodes_[node].done && cost == cost_of(node)) {
-        order.push_back(node);
-        visit(node);
+    for (const NodeIndex node : preferred) {
+      if (!nodes_[node].listed) {
+        list_with_its_needs(node);
       }
     }
-    return order;
+    return std::move(order_);
   }
 
  private:
+  // Each node can try to pull all the others ahead in vain, which must not take quadratic time.
+  static constexpr std::size_t kPullsPerNode = 16;
+
   struct State {
-    std::uint32_t parents = 0;                               // that are still to come
-    std::uint32_t exposed = 0;                               // children
-    std::uint32_t wishes = 0;                                // other nodes that should come first
-    boost::container::small_vector<NodeIndex, 2> followers;  // whose wish this node is
-    bool done = false;
+    NodeIndex pulled_for = kNoNode;  // the node whose turn it was. Unless it got listed then, it cannot be.
+    std::uint32_t last_wish = kNoNode;
+    bool listed = false;
   };
+  struct Wish {
+    NodeIndex first = 0;
+    std::uint32_t previous = kNoNode;  // of the same node
+  };
+  // A node that is being listed, and how far it has got with what should come before it.
+  struct Task {
+    NodeIndex node = 0;
+    std::uint32_t parent = 0;
+    std::uint32_t wish = kNoNode;
+    std::uint32_t child = 0;
+  };
+
+  void wish(NodeIndex first, NodeIndex second) {
+    if (!nodes_[first].listed) {
+      wishes_.push_back({first, nodes_[second].last_wish});
+      nodes_[second].last_wish = static_cast<std::uint32_t>(wishes_.size() - 1);
+    }
+  }
 
   // The child is to get its lane from another node, which has yet to come.
   [[nodiscard]] bool is_exposed(NodeIndex node, NodeIndex child) const {
     const NodeIndex giver = cover_.previous(child);
-    return giver != node && giver != kNoNode && !nodes_[giver].done;
+    return giver != node && giver != kNoNode && !nodes_[giver].listed;
   }
 
   [[nodiscard]] bool is_wide(NodeIndex node) const {
     return dag_.children(node).size() > kMostDirectChildren;
   }
 
-  // One exposed child can still be spared, the more easily the fewer siblings it has.
-  [[nodiscard]] std::size_t cost_of(NodeIndex node) const {
-    constexpr std::size_t kLane = 16;
-    const State& state = nodes_[node];
-    return kLane * state.wishes + (state.exposed == 0 || is_wide(node)
-                                       ? 0
-                                       : kLane * (state.exposed - 1) + dag_.children(node).size());
-  }
-
-  void offer(NodeIndex node) {
-    if (nodes_[node].parents == 0 && !nodes_[node].done) {
-      ready_.emplace(cost_of(node), rank_[node]);
+  void list_with_its_needs(NodeIndex due) {
+    const auto start = [&](NodeIndex node) {
+      nodes_[node].pulled_for = due;
+      tasks_.push_back({.node = node, .wish = nodes_[node].last_wish});
+    };
+    const auto can_pull = [&](NodeIndex node) {
+      return nodes_[node].pulled_for != due && pulls_ < kPullsPerNode * dag_.size();
+    };
+    for (start(due); !tasks_.empty();) {
+      Task& task = tasks_.back();
+      const bool is_due = task.node == due;
+      if (const NodeIndex need = next_need(task); need == kNoNode) {
+        finish(task.node, is_due);
+        tasks_.pop_back();
+      } else if (can_pull(need)) {
+        ++pulls_;
+        start(need);
+      } else if (!do_without(task, is_due)) {
+        tasks_.pop_back();
+      }
     }
   }
 
-  void wish(NodeIndex first, NodeIndex second) {
-    nodes_[first].followers.push_back(second);
-    ++nodes_[second].wishes;
-    offer(second);
+  // The next node that should come first and has not: a parent, a wish, or the giver of an exposed child.
+  NodeIndex next_need(Task& task) const {
+    for (const auto parents = dag_.parents(task.node); task.parent < parents.size(); ++task.parent) {
+      if (!nodes_[parents[task.parent]].listed) {
+        return parents[task.parent];
+      }
+    }
+    for (; task.wish != kNoNode; task.wish = wishes_[task.wish].previous) {
+      if (!nodes_[wishes_[task.wish].first].listed) {
+        return wishes_[task.wish].first;
+      }
+    }
+    const auto children = dag_.children(task.node);
+    for (; task.child < children.size() && !is_wide(task.node); ++task.child) {
+      if (is_exposed(task.node, children[task.child])) {
+        return cover_.previous(children[task.child]);
+      }
+    }
+    return kNoNode;
+  }
+
+  // Passes over the present need. False if the node had better wait for its own turn.
+  bool do_without(Task& task, bool is_due) const {
+    if (task.parent < dag_.parents(task.node).size() || (task.wish != kNoNode && !is_due)) {
+      return false;
+    }
+    if (task.wish != kNoNode) {
+      task.wish = wishes_[task.wish].previous;
+    } else {
+      ++task.child;
+    }
+    return true;
+  }
+
+  // One exposed child can still be spared. With more, the node is only listed if it is due.
+  void finish(NodeIndex node, bool is_due) {
+    const auto exposed =
+        std::ranges::count_if(dag_.children(node), [&](NodeIndex child) { return is_exposed(node, child); });
+    if (exposed > 1 && !is_due && !is_wide(node)) {
+      return;
+    }
+    nodes_[node].listed = true;
+    order_.push_back(node);
+    if (const NodeIndex heir = cover_.next(node); heir != kNoNode && (exposed == 1 || is_wide(node))) {
+      protect_heir(node, heir);
+    }
   }
 
   // No helper serves the last child if the one before it takes the lane.
@@ -95,41 +149,20 @@ class Scheduler {
     }
   }
 
-  void visit(NodeIndex node) {
-    nodes_[node].done = true;
-    if (const NodeIndex heir = cover_.next(node); heir != kNoNode) {
-      if (nodes_[node].exposed == 1 || is_wide(node)) {
-        protect_heir(node, heir);
-      }
-      for (const NodeIndex parent : dag_.parents(heir)) {
-        nodes_[parent].exposed -= parent == node ? 0U : 1U;
-        offer(parent);
-      }
-    }
-    for (const NodeIndex follower : nodes_[node].followers) {
-      --nodes_[follower].wishes;
-      offer(follower);
-    }
-    for (const NodeIndex child : dag_.children(node)) {
-      --nodes_[child].parents;
-      offer(child);
-    }
-  }
-
   const Dag& dag_;
   const ChainCover& cover_;
-  std::span<const NodeIndex> preferred_;
-  Order rank_;
   std::vector<State> nodes_;
-  using Entry = std::pair<std::size_t, NodeIndex>;  // cost and rank; stale once the cost has changed
-  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> ready_;
+  std::vector<Wish> wishes_;
+  std::vector<Task> tasks_;
+  std::size_t pulls_ = 0;
+  Order order_;
 };
 
 }  // namespace
 
 Order handover_order(const Dag& dag, const ChainCover& cover, std::span<const NodeIndex> preferred,
-                     std::span<const NodeIndex> turns) {
-  return Scheduler(dag, cover, preferred).run(turns);
+                     std::span<const Dag::Arc> wishes) {
+  return Scheduler(dag, cover).run(preferred, wishes);
 }
 
 }  // namespace inlane

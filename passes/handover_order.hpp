@@ -9,10 +9,10 @@
 namespace inlane {
 
 // A node gives its lane to its first child that has none, and its helpers give new lanes to the rest. So a
-// node should come after those whose chains its other children continue. Where such wishes form a cycle, one
-// is dropped. Otherwise the result stays close to `preferred`, and tries to keep the order of `turns`.
-// Every step of the cover must be an edge.
+// node should come after those whose chains its other children continue. The result follows `preferred`,
+// which must be topological, except that it pulls such nodes ahead, and the first of each pair in `wishes`.
+// Where these needs form a cycle, one is dropped. Every step of the cover must be an edge.
 Order handover_order(const Dag& dag, const ChainCover& cover, std::span<const NodeIndex> preferred,
-                     std::span<const NodeIndex> turns);
+                     std::span<const Dag::Arc> wishes);
 
 }  // namespace inlane

@@ -10,30 +10,17 @@ namespace {
 // Finding the implied parents takes time in the square of their number.
 constexpr std::size_t kMostParentsCompared = 64;
 
-template <class Wanted>
-Dag edges_where(const Graph& graph, Wanted wanted) {
-  std::vector<Dag::Arc> arcs;
-  arcs.reserve(2 * graph.nodes.size());
-  for (NodeIndex node = 0; node < graph.nodes.size(); ++node) {
-    for (const Edge& edge : graph.nodes[node].parents) {
-      if (edge.data == EdgeData{} && wanted(graph.nodes[edge.from])) {
-        arcs.emplace_back(edge.from, node);
-      }
-    }
-  }
-  return {graph.nodes.size(), arcs};
-}
-
 }  // namespace
 
 Dag full_edges_of(const Graph& graph) {
-  return edges_where(graph, [](const Node& /*source*/) { return true; });
+  return {graph, [](const Edge& edge) { return edge.data == EdgeData{}; }};
 }
 
 Dag firm_edges_of(const Graph& graph) {
-  return edges_where(graph, [](const Node& source) {
-    return source.work.kind != NodeKind::kMemset && source.bodies.empty();
-  });
+  return {graph, [&](const Edge& edge) {
+            const Node& source = graph.nodes[edge.from];
+            return edge.data == EdgeData{} && source.work.kind != NodeKind::kMemset && source.bodies.empty();
+          }};
 }
 
 bool has_special_edge(const Node& node) {

@@ -5,29 +5,21 @@
 #include <map>
 #include <numeric>
 
-#include "passes/driver_view.hpp"
-
 namespace inlane {
 namespace {
 
 using Lane = std::uint32_t;
 constexpr Lane kNoLane = std::numeric_limits<Lane>::max();
 
-// A waist lies on every path from a root to a sink.
-std::vector<bool> find_waists(const DriverView& view) {
-  std::vector<std::uint32_t> entering(view.vertices.size());
-  for (const NodeIndex vertex : view.order) {
-    for (const NodeIndex child : view.children(vertex)) {
-      ++entering[child];
-    }
-  }
+// A waist lies on every path from a root to a sink. The result has a byte for each vertex, which is faster.
+std::vector<std::uint8_t> find_waists(const DriverView& view) {
   // With one edge into each root and one out of each sink, a waist is where no other edge is under way.
-  auto under_way =
-      static_cast<std::size_t>(std::ranges::count(view.order, 0, [&](NodeIndex v) { return entering[v]; }));
-  std::vector<bool> waist(view.vertices.size());
+  auto under_way = static_cast<std::size_t>(
+      std::ranges::count(view.order, 0, [&](NodeIndex vertex) { return view.vertices[vertex].parents; }));
+  std::vector<std::uint8_t> waist(view.vertices.size());
   for (const NodeIndex vertex : view.order) {
-    under_way -= std::max<std::size_t>(entering[vertex], 1);
-    waist[vertex] = under_way == 0;
+    under_way -= std::max<std::size_t>(view.vertices[vertex].parents, 1);
+    waist[vertex] = under_way == 0 ? 1 : 0;
     under_way += std::max<std::size_t>(view.vertices[vertex].count, 1);
   }
   return waist;
@@ -36,25 +28,27 @@ std::vector<bool> find_waists(const DriverView& view) {
 // A vertex that was handed no lane opens one, except that a waist returns to the launch stream. It hands its
 // lane to its first child that has none, preferring a chained one, unless its very first child is a waist.
 std::vector<Lane> hand_out_lanes(const DriverView& view) {
-  const std::vector<bool> waist = find_waists(view);
+  const std::vector<std::uint8_t> waist = find_waists(view);
   std::vector<Lane> lanes(view.vertices.size(), kNoLane);
   Lane opened = 0;
   for (const NodeIndex vertex : view.order) {
     if (lanes[vertex] == kNoLane) {
-      lanes[vertex] = waist[vertex] && opened > 0 ? 0 : opened++;
+      lanes[vertex] = waist[vertex] != 0 && opened > 0 ? 0 : opened++;
     }
     const std::span<const NodeIndex> children = view.children(vertex);
-    if (children.empty() || waist[children.front()]) {
+    if (children.empty() || waist[children.front()] != 0) {
       continue;
     }
-    const auto is_free = [&](NodeIndex child) { return lanes[child] == kNoLane; };
-    auto heir =
-        std::ranges::find_if(children, [&](NodeIndex c) { return is_free(c) && view.vertices[c].chained; });
-    if (heir == children.end()) {
-      heir = std::ranges::find_if(children, is_free);
+    Lane* heir = nullptr;
+    for (const NodeIndex child : children) {
+      if (lanes[child] == kNoLane && view.vertices[child].chained) {
+        heir = &lanes[child];
+        break;
+      }
+      heir = heir == nullptr && lanes[child] == kNoLane ? &lanes[child] : heir;
     }
-    if (heir != children.end()) {
-      lanes[*heir] = lanes[vertex];
+    if (heir != nullptr) {
+      *heir = lanes[vertex];
     }
   }
   return lanes;
@@ -63,19 +57,16 @@ std::vector<Lane> hand_out_lanes(const DriverView& view) {
 }  // namespace
 
 Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order) {
-  Order creation;
-  creation.reserve(graph.dag.size());
-  for (const NodeIndex node : order) {
-    for (NodeIndex inner = graph.first[node]; inner < graph.first[node + 1]; ++inner) {
-      creation.push_back(inner);
-    }
-  }
-  std::vector<Lane> lanes = hand_out_lanes(driver_view(graph, creation));
+  return predict_lanes(graph, order, driver_view(graph, order));
+}
+
+Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order, const DriverView& view) {
+  std::vector<Lane> lanes = hand_out_lanes(view);
 
   // Lanes that only helpers use show in no trace, so they are not counted.
   std::vector<Lane> number(lanes.size(), kNoLane);
   Lane count = 0;
-  for (NodeIndex node = 0; node < creation.size(); ++node) {
+  for (NodeIndex node = 0; node < graph.dag.size(); ++node) {
     if (lanes[node] != kNoLane && number[lanes[node]] == kNoLane) {
       number[lanes[node]] = count++;
     }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "capture/dag.hpp"
+#include "passes/driver_view.hpp"
 
 namespace inlane {
 
@@ -19,6 +19,8 @@ Lanes predict_lanes(const Graph& graph);
 
 // The same, were the graph's own nodes created in `order`.
 Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order);
+// For a caller that has the view of that order already.
+Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order, const DriverView& view);
 
 // As traced, or else as predicted.
 Lanes lanes_of(const Graph& graph);

@@ -1,23 +1,22 @@
 #include "passes/layout_search.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <random>
-#include <tuple>
 #include <utility>
 
 #include "passes/chain_cover.hpp"
 #include "passes/demand_order.hpp"
 #include "passes/handover_order.hpp"
 #include "passes/implied_edges.hpp"
-#include "passes/lane_model.hpp"
+#include "passes/layout_judge.hpp"
 #include "passes/order_rules.hpp"
+#include "passes/urgency.hpp"
 
 namespace inlane {
 namespace {
 
 // Each attempt takes time in proportion to the graph, and losses in a large one are too many to cure by luck.
-constexpr std::size_t kMostAttempts = 8;
+constexpr std::size_t kMostAttempts = 16;
 constexpr std::size_t kNodesPerRound = 1000;
 // Knowing which edges are implied takes memory for every chain at every join.
 constexpr std::size_t kMostChainsToRewire = 64;
@@ -39,10 +38,9 @@ std::size_t lower_bound_on_lanes(const FlatGraph& graph) {
   return most;
 }
 
-// Unlike std::shuffle, this gives the same result with every standard library.
-void shuffle(Order& order, std::minstd_rand& random) {
-  for (std::size_t size = order.size(); size > 1; --size) {
-    std::swap(order[size - 1], order[random() % size]);
+void wish_in_order(const Order& nodes, std::vector<Dag::Arc>& wishes) {
+  for (std::size_t i = 1; i < nodes.size(); ++i) {
+    wishes.emplace_back(nodes[i - 1], nodes[i]);
   }
 }
 
@@ -51,15 +49,14 @@ class LayoutSearch {
   explicit LayoutSearch(const Graph& graph)
       : graph_(graph),
         dag_(graph),
-        flat_(flatten(graph, dag_)),
+        judge_(graph, dag_),
         rules_(graph, dag_),
-        floor_(lower_bound_on_lanes(flat_)) {
-    Order order(dag_.size());
-    std::iota(order.begin(), order.end(), 0);
+        floor_(lower_bound_on_lanes(judge_.flat())) {
     // Only fewer lanes beat this, and in a large graph only a share of them, which bounds the rounds.
     constexpr std::size_t kLeastShare = 32;
-    const std::size_t lanes = predict_lanes(flat_, order).count;
-    score_.lanes = lanes - lanes / kLeastShare;
+    score_.lanes = judge_.present_lanes() - judge_.present_lanes() / kLeastShare;
+    wish_in_order(judge_.touchy_roots(), wishes_);
+    wish_in_order(rules_.turns(), wishes_);
   }
 
   std::optional<Layout> run(Edges edges) {
@@ -84,52 +81,31 @@ class LayoutSearch {
   }
 
  private:
-  struct Score {
-    std::size_t lanes = 0;
-    std::size_t main_hops = 0;  // how often the main chain changes lanes
-    bool rewired = false;       // which makes updates dearer
-    auto operator<=>(const Score&) const = default;
-  };
-
   [[nodiscard]] bool is_over() const { return score_.lanes <= floor_ && score_.main_hops == 0; }
 
-  // Returns each node's lane. If `main` is given, its main chain is not created again.
-  std::vector<std::uint32_t> consider(const Order& wanted, const Chains* main, const Dag* edges = nullptr) {
-    std::vector<bool> stays(dag_.size());
-    for (NodeIndex node = 0; main != nullptr && node < dag_.size(); ++node) {
-      stays[node] = main->of[node] == Chains::kMain;
+  [[nodiscard]] std::vector<bool> main_chain() const {
+    std::vector<bool> on_main(dag_.size());
+    for (NodeIndex node = 0; node < dag_.size(); ++node) {
+      on_main[node] = streams_.of[node] == Chains::kMain;
     }
-    Order order = rules_.nearest(wanted, std::move(stays));
-    const Lanes lanes =
-        edges == nullptr ? predict_lanes(flat_, order) : predict_lanes(flatten(graph_, *edges), order);
-    std::vector<std::uint32_t> lane_of(order.size());
-    for (std::size_t i = 0; i < order.size(); ++i) {
-      lane_of[order[i]] = lanes.of[i];
-    }
-    if (const Score score{lanes.count, count_main_hops(lane_of), edges != nullptr}; score < score_) {
-      score_ = score;
-      best_ = {std::move(order), edges == nullptr ? std::nullopt : std::optional(*edges)};
-    }
-    return lane_of;
+    return on_main;
   }
 
-  [[nodiscard]] std::size_t count_main_hops(const std::vector<std::uint32_t>& lane_of) const {
-    std::size_t hops = 0;
-    std::optional<std::uint32_t> lane;
-    for (NodeIndex node = 0; node < dag_.size(); ++node) {
-      if (streams_.of[node] == Chains::kMain && flat_.kinds[flat_.first[node]] != NodeKind::kEmpty) {
-        hops += std::exchange(lane, lane_of[node]).value_or(lane_of[node]) == lane_of[node] ? 0U : 1U;
-      }
+  // The nodes in `stays` come first, and are not created again.
+  void consider(const Order& wanted, std::vector<bool> stays, const Dag* edges = nullptr) {
+    Order order = rules_.nearest(wanted, std::move(stays));
+    if (const auto score = judge_.score(order, edges, streams_); score && *score < score_) {
+      score_ = *score;
+      best_ = {std::move(order), edges == nullptr ? std::nullopt : std::optional(*edges)};
     }
-    return hops;
   }
 
   // Takes these for the streams, and returns whether that gained. Leaving the main chain alone touches far
   // fewer nodes.
   bool try_demand_order(Chains streams) {
-    const Score before = score_;
+    const LayoutScore before = score_;
     streams_ = std::move(streams);
-    consider(demand_order(dag_, streams_), &streams_);
+    consider(demand_order(dag_, streams_), main_chain());
     return score_ < before;
   }
 
@@ -141,7 +117,7 @@ class LayoutSearch {
     ChainCover cover = along_edges;
     if (cover.minimize(dag_, &shortcuts)) {
       // The driver drops empty nodes, and with them perhaps a chain each.
-      const auto empty = static_cast<std::size_t>(std::ranges::count(flat_.kinds, NodeKind::kEmpty));
+      const auto empty = static_cast<std::size_t>(std::ranges::count(judge_.flat().kinds, NodeKind::kEmpty));
       floor_ = std::max(floor_, cover.size() - std::min(cover.size(), empty));
     }
     const std::size_t attempts = std::clamp<std::size_t>(kNodesPerRound / dag_.size(), 1, kMostAttempts);
@@ -156,36 +132,41 @@ class LayoutSearch {
     }
   }
 
-  // Each attempt starts from the lanes that the last one got, and all but two break ties at random.
+  // The first attempt is for the given cover, which stays close to the streams. The second creates the
+  // longest path first, and the rest draw durations at random.
   void try_cover(ChainCover cover, ImpliedEdges* implied, std::size_t attempts) {
     const std::optional<Shortcuts> shortcuts =
         implied == nullptr ? std::nullopt : std::optional(implied->shortcuts());
     std::minstd_rand random;  // NOLINT(cert-msc32-c, cert-msc51-cpp): every run must give the same rewrite
-    for (std::size_t attempt = 0;
-         attempt < attempts && (!is_over() || (score_.rewired && implied == nullptr)); ++attempt) {
+    const auto wants_more = [&] { return !is_over() || (score_.rewired && implied == nullptr); };
+    for (std::size_t attempt = 0; attempt < attempts && wants_more(); ++attempt) {
+      const Order urgent = urgent_first(dag_, attempt > 1 ? &random : nullptr);
+      if (attempt > 0) {
+        cover = ChainCover(dag_, chains_in_turn(dag_, urgent));
+        cover.minimize(dag_, shortcuts ? &*shortcuts : nullptr);
+      }
       const std::optional<Dag> rewired =
           implied == nullptr ? std::nullopt : std::optional(implied->along(cover));
       const Dag& edges = rewired ? *rewired : dag_;
-      Order preferred = demand_order(edges, cover.chains());
-      if (attempt > 1) {
-        shuffle(preferred, random);
+      const Order order = handover_order(edges, cover, urgent, wishes_);
+      const Dag* changed = rewired ? &edges : nullptr;
+      if (attempt == 0 && is_layered(dag_, streams_)) {
+        consider(order, main_chain(), changed);
       }
-      const auto lanes = consider(handover_order(edges, cover, preferred, rules_.turns()), nullptr,
-                                  rewired ? &edges : nullptr);
-      if (attempt + 1 < attempts) {
-        cover = ChainCover(edges, lanes);
-        cover.minimize(dag_, shortcuts ? &*shortcuts : nullptr);
+      if (wants_more()) {
+        consider(order, attempt == 1 ? longest_path(dag_, urgent) : std::vector<bool>(dag_.size()), changed);
       }
     }
   }
 
   const Graph& graph_;
   Dag dag_;
-  FlatGraph flat_;
+  LayoutJudge judge_;
   OrderRules rules_;
+  std::vector<Dag::Arc> wishes_;
   Chains streams_;
   std::size_t floor_;
-  Score score_;
+  LayoutScore score_;
   std::optional<Layout> best_;
 };
 

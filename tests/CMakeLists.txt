@@ -15,6 +15,7 @@ add_executable(unit_tests
   passes/memset_kernel_test.cpp
   passes/pipeline_test.cpp
   passes/repair_test.cpp
+  passes/replay_model_test.cpp
   passes/verifier_test.cpp
   plugin/summary_test.cpp
   support/captures.cpp

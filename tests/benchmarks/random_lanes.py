@@ -18,7 +18,7 @@ import inlane
 from support import cuda
 from support.scripts import Launch, Scripted, Wait, random_script
 
-ROUNDS, LAUNCHES = 9, 4
+COPIES, ROUNDS, LAUNCHES = 5, 5, 4
 
 
 def layered_script(layers, sides, pool, nested):
@@ -65,27 +65,35 @@ def time_of(program, executable, launches):
     return time.perf_counter() - start
 
 
+def replay_times(program, sides):
+    """Each side is several executables of one graph, since even those differ by a few percent."""
+    everyone = [one for copies in zip(*sides, strict=True) for one in copies]
+    rounds = [{one: time_of(program, one, LAUNCHES) for one in everyone} for _ in range(1 + ROUNDS)][1:]
+    return [statistics.mean(statistics.median(row[one] for row in rounds) for one in side) for side in sides]
+
+
 def measure(program, scripts):
-    """The control, a second executable of the plain graph, shows how far timings differ by chance."""
+    """The control, more executables of the plain graph, shows how far timings differ by chance."""
     cu, rows, executables = program.cu, [], []
     for script in scripts:
         graph, steps = program.capture(script)
         predicted = inlane.read(graph)
-        with inlane.graph_label("plain"):
-            plain, control = cu.instantiate(graph), cu.instantiate(graph)
         start = inlane.totals().lanes_after
-        rewritten = cu.instantiate(graph)
+        rewritten = [cu.instantiate(graph)]
+        lanes_after = inlane.totals().lanes_after - start
+        rewritten += [cu.instantiate(graph) for _ in range(COPIES - 1)]
+        with inlane.graph_label("plain"):
+            plain, control = ([cu.instantiate(graph) for _ in range(COPIES)] for _ in range(2))
         cu.cuGraphDestroy(graph)
-        three = [plain, control, rewritten]
-        rounds = [[time_of(program, one, LAUNCHES) for one in three] for _ in range(ROUNDS)]
-        times = [statistics.median(column) for column in zip(*rounds, strict=True)]
-        cu.cuGraphExecDestroy(control)
-        executables += [plain, rewritten]
+        times = replay_times(program, [plain, control, rewritten])
+        executables += [plain.pop(), rewritten.pop()]
+        for executable in plain + control + rewritten:
+            cu.cuGraphExecDestroy(executable)
         rows.append(
             {
                 "nodes": len(steps),
                 "width": predicted.width,
-                "predicted": [predicted.lanes, inlane.totals().lanes_after - start],
+                "predicted": [predicted.lanes, lanes_after],
                 "control": times[1] / times[0],
                 "replay": times[2] / times[0],
                 "script": script_text(script),

@@ -13,6 +13,8 @@
 namespace inlane::testing {
 namespace {
 
+using std::chrono_literals::operator""us;
+
 Graph result_of(const Graph& graph) { return join_adjacent(graph).value_or(graph); }
 std::size_t lanes_after(const Graph& graph) { return predict_lanes(result_of(graph)).count; }
 
@@ -93,6 +95,42 @@ TEST(JoinAdjacent, TakesIrregularGraphsCloseToTheirWidth) {
   }
   EXPECT_GE(lanes, widths);
   EXPECT_LE(10 * lanes, 11 * widths);
+}
+
+TEST(JoinAdjacent, DoesNotBuyAFewLanesWithReplayTime) {
+  std::mt19937 random(6);
+  std::vector<double> ratios;
+  for (std::uint32_t round = 0; round < 300; ++round) {
+    const Graph graph = irregular(random, 12 + round % 89, 4 + round % 5);
+    ratios.push_back(std::chrono::duration<double>(replay_of(result_of(graph))) / replay_of(graph));
+  }
+  std::ranges::sort(ratios);
+  EXPECT_LT(ratios[ratios.size() / 2], 1);
+  EXPECT_LT(ratios.back(), 1.01);
+}
+
+TEST(JoinAdjacent, KeepsManyRootsInTheirOrder) {
+  std::mt19937 random(8);
+  int rewritten = 0;
+  for (int round = 0; round < 100; ++round) {
+    Graph graph = irregular(random, 40, 6);
+    for (Node& node : graph.nodes) {
+      std::erase_if(node.parents, [](const Edge& edge) { return edge.from < 2; });
+    }
+    Order roots;
+    const Graph after = result_of(graph);
+    for (const Node& node : after.nodes) {
+      if (node.parents.empty()) {
+        roots.push_back(node.id);
+      }
+    }
+    if (roots.size() > 2 && after != graph) {
+      ++rewritten;
+      // Another order has to gain more than their starts can shift.
+      EXPECT_TRUE(std::ranges::is_sorted(roots) || replay_of(graph) - replay_of(after) > 1us) << round;
+    }
+  }
+  EXPECT_GT(rewritten, 30);
 }
 
 TEST(JoinAdjacent, ItsResultDiffersOnlyInMovesEvenIfAllKernelsLookAlike) {

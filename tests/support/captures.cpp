@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
+
+#include "passes/replay_model.hpp"
 
 namespace inlane::testing {
 
@@ -158,6 +161,12 @@ std::vector<std::vector<bool>> reachability(const Graph& graph) {
     }
   }
   return reaches;
+}
+
+std::chrono::nanoseconds replay_of(const Graph& graph) {
+  Order order(graph.nodes.size());
+  std::iota(order.begin(), order.end(), 0);
+  return predict_replay(driver_view(flatten(graph), order));
 }
 
 }  // namespace inlane::testing
