@@ -97,6 +97,7 @@ def driver(_):
         "launch a chain of 100": 25,
         "launch 800 forked nodes": 15,
         "update 800 forked nodes": 15,
+        "update them between replays": 15,
         "update them with nothing new": 15,
         "update 800 nodes whose edges changed": 5,
     }

@@ -14,10 +14,14 @@ namespace {
 
 constexpr std::uint32_t kSpinCycles = 3000;  // some 2 us
 
-// The median time of `action`. The stream is idle at each start.
-double median_time(const MixProgram& program, std::size_t samples, const std::function<void()>& action) {
+// The median time of `action`. The stream is idle at each start, after a replay of `before` if there is one.
+double median_time(const MixProgram& program, std::size_t samples, const std::function<void()>& action,
+                   CUgraphExec before = nullptr) {
   std::vector<double> times(samples);
   for (double& time : times) {
+    if (before != nullptr) {
+      program.replay(before);
+    }
     program.finish();
     const auto start = std::chrono::steady_clock::now();
     action();
@@ -97,14 +101,17 @@ void serve() {
     };
   };
   // From two graphs by turns, whose every kernel differs in an argument unless `salt` is 0.
-  const auto updates = [&](std::size_t sides, std::uint32_t salt) {
-    return [&program, executable = instantiate(forked(program, sides)),
+  const auto updates = [&](std::size_t sides, std::uint32_t salt, bool replayed = false) {
+    return [&program, replayed, executable = instantiate(forked(program, sides)),
             graphs = std::array{forked(program, sides), forked(program, sides, salt)}]() mutable {
       CUgraphExecUpdateResultInfo info{};
-      return median_time(program, 15, [&] {
-        std::swap(graphs[0], graphs[1]);
-        check(cuGraphExecUpdate(executable, graphs[0], &info));
-      });
+      return median_time(
+          program, 15,
+          [&] {
+            std::swap(graphs[0], graphs[1]);
+            check(cuGraphExecUpdate(executable, graphs[0], &info));
+          },
+          replayed ? executable : nullptr);
     };
   };
   const auto hundred_kernels = [&] {
@@ -117,6 +124,7 @@ void serve() {
       {"launch a chain of 100", launches(program.capture(hundred_kernels), 41, false)},
       {"launch 800 forked nodes", launches(forked(program, 1), 25, false)},
       {"update 800 forked nodes", updates(1, 1)},
+      {"update them between replays", updates(1, 1, true)},
       {"update them with nothing new", updates(1, 0)},
       {"update 800 nodes whose edges changed", updates(3, 1)},
       {"launch with memsets", launches(chain(program, true), 15, false)},
