@@ -1,7 +1,9 @@
 // The DAG of one CUDA graph, as a plain value.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -57,6 +59,15 @@ struct Edge {
   bool operator==(const Edge&) const = default;
 };
 
+// Few nodes have more parents. A block of the heap for each would leave holes, and an executable that the
+// driver scatters over them is slower to update.
+using EdgeList = boost::container::small_vector<Edge, 3>;
+
+template <class Unwanted>
+void erase_edges(EdgeList& edges, Unwanted unwanted) {
+  edges.erase(std::ranges::remove_if(edges, unwanted).begin(), edges.end());
+}
+
 // The attributes that passes look at.
 inline constexpr const char* kDeviceUpdatable = "device_updatable";
 inline constexpr const char* kWithinDevice = "within_device";  // of a copy
@@ -103,8 +114,8 @@ struct Graph;
 struct Node {
   NodeIndex id = 0;  // its position in the program's own graph; a rewrite keeps it
   Work work{};
-  std::vector<Edge> parents{};  // in the driver's order, by which an update pairs nodes
-  std::vector<Graph> bodies;    // a child-graph node has exactly one
+  EdgeList parents{};         // in the driver's order, by which an update pairs nodes
+  std::vector<Graph> bodies;  // a child-graph node has exactly one
   std::optional<std::uint32_t>
       stray{};  // in the graph's `strays`, if a repair added it under the next free id
   bool operator==(const Node& other) const;

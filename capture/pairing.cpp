@@ -15,7 +15,7 @@ struct Side {
   Order sinks{};
 
   explicit Side(const Topology& topology) : parents(topology) {
-    for (const std::vector<Edge>& edges : parents) {
+    for (const EdgeList& edges : parents) {
       for (const Edge& edge : edges) {
         ++children[edge.from];
       }

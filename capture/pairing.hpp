@@ -7,7 +7,7 @@
 
 namespace inlane {
 
-using Topology = std::vector<std::vector<Edge>>;  // each node's parents
+using Topology = std::vector<EdgeList>;  // each node's parents
 
 Topology topology_of(const Graph& graph);
 

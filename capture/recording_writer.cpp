@@ -19,10 +19,10 @@ Json encode(const StreamWait& wait);
 Json encode(const Graph& graph);
 Json encode(const Finding& finding);
 
-template <class T>
-Json encode(const std::vector<T>& items) {
+template <std::ranges::range Items>
+Json encode(const Items& items) {
   Json json = Json::array();
-  for (const T& item : items) {
+  for (const auto& item : items) {
     json.push_back(encode(item));
   }
   return json;

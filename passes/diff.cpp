@@ -144,10 +144,9 @@ class Differ {
 
   bool compare(NodeIndex node, NodeIndex other) {
     std::vector<std::string> changes = changes_between(a_.nodes[node].work, b_.nodes[other].work, origins_);
-    for (const Edge& edge : origins_ == std::array{Origin::kCapture, Origin::kCapture}
-                                ? a_.nodes[node].parents
-                                : std::vector<Edge>()) {
-      const std::vector<Edge>& now = b_.nodes[other].parents;
+    for (const Edge& edge :
+         origins_ == std::array{Origin::kCapture, Origin::kCapture} ? a_.nodes[node].parents : EdgeList()) {
+      const EdgeList& now = b_.nodes[other].parents;
       const Edge kept{result_.matching.of_a[edge.from], edge.data};
       if (const auto found = std::ranges::find(now, kept.from, &Edge::from);
           found != now.end() && found->data != edge.data && std::ranges::count(now, kept) == 0) {

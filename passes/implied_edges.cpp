@@ -35,7 +35,7 @@ void ImpliedEdges::find_needed_edges() {
   const Dag firm = firm_edges_of(graph_);
   const Reachability order(firm);
   for (NodeIndex node = 0; node < firm.size(); ++node) {
-    const std::vector<Edge>& edges = graph_.nodes[node].parents;
+    const EdgeList& edges = graph_.nodes[node].parents;
     for (const Edge& edge : edges) {
       needed_.push_back(closed_[node] || edges.size() > kMostParentsCompared ||
                         std::ranges::none_of(firm.parents(node), [&](NodeIndex other) {

@@ -143,9 +143,9 @@ class Search {
     Graph variant = chained(graph_, recorded_);
     const Order position = positions_in(recorded_);
     for (std::size_t i = begin; i < end; ++i) {
-      std::vector<Edge>& parents = variant.nodes[recorded_[i]].parents;
+      EdgeList& parents = variant.nodes[recorded_[i]].parents;
       parents = graph_.nodes[recorded_[i]].parents;
-      std::erase_if(parents, [&](const Edge& edge) { return position[edge.from] < begin; });
+      erase_edges(parents, [&](const Edge& edge) { return position[edge.from] < begin; });
       if (begin > 0 && parents.empty()) {
         parents.push_back({recorded_[begin - 1]});
       }

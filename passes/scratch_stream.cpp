@@ -110,7 +110,7 @@ class Inserter {
   // Implied edges would open lanes, so a node gets the wanted parents that no other parent stands for. It
   // loses an old parent only to a new one that waits for it directly.
   void settle(Node& node) {
-    std::vector<Edge>& parents = node.parents;
+    EdgeList& parents = node.parents;
     for (const NodeIndex parent : wanted_[node.id]) {
       if (std::ranges::any_of(parents, [&](const Edge& edge) {
             return edge.from == parent || stands_for(edge.from, parent);
@@ -123,7 +123,7 @@ class Inserter {
                (is_new || std::ranges::count(result_.nodes[parent].parents, Edge{edge.from}) > 0);
       };
       const auto place = std::ranges::find_if(parents, replaced) - parents.begin();
-      std::erase_if(parents, replaced);
+      erase_edges(parents, replaced);
       parents.insert(parents.begin() + place, {parent});
     }
     Order ids;

@@ -104,10 +104,12 @@ Work work_of(const Call& call) {
   return {.kind = std::holds_alternative<CUDA_MEMCPY3D>(call.what) ? NodeKind::kMemcpy : NodeKind::kMemset};
 }
 
-std::vector<Bytes> arguments_of(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+std::vector<Bytes> arguments_of(const CUDA_KERNEL_NODE_PARAMS_v2& params,
+                                const driver::ArgumentLayout& layout) {
   const Bytes packed = params.kernelParams == nullptr ? packed_arguments(params.extra) : Bytes();
   std::vector<Bytes> arguments;
-  for (const auto& [offset, size] : driver::argument_layout(params)) {
+  arguments.reserve(layout.size());
+  for (const auto& [offset, size] : layout) {
     if (params.kernelParams != nullptr) {
       const auto* value = static_cast<const std::byte*>(params.kernelParams[arguments.size()]);
       arguments.emplace_back(value, value == nullptr ? 0 : size);
@@ -127,7 +129,7 @@ std::array<std::uint64_t, 2> ends_of(const CUDA_MEMCPY3D& copy) {
 
 std::vector<std::uint64_t> addresses_in(const Call& call) {
   if (const auto* kernel = std::get_if<KernelCall>(&call.what)) {
-    return possible_pointers(arguments_of(kernel->params));
+    return possible_pointers(arguments_of(kernel->params, driver::argument_layout(kernel->params)));
   }
   std::vector<std::uint64_t> addresses;
   for (const Access& access : transfer_accesses(call)) {
@@ -140,7 +142,8 @@ std::vector<Touch> touches_of(const Call& call) {
   std::vector<Touch> touches;
   if (const auto* kernel = std::get_if<KernelCall>(&call.what)) {
     const std::string name = driver::kernel_name(kernel->params);
-    const std::vector<Bytes> arguments = arguments_of(kernel->params);
+    const std::vector<Bytes> arguments =
+        arguments_of(kernel->params, driver::argument_layout(kernel->params));
     touches = process().memory.with([&](Memory& memory) {
       return touches_of(*memory.kernels.facts(name), arguments, memory.map, memory.tensor_maps);
     });

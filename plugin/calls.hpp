@@ -8,7 +8,7 @@
 
 #include "capture/arguments.hpp"
 #include "capture/graph.hpp"
-#include "plugin/cuda.hpp"
+#include "plugin/driver.hpp"
 
 namespace inlane {
 
@@ -35,7 +35,8 @@ Call with_function(Call call);
 // Only the kind and the kernel's name.
 Work work_of(const Call& call);
 
-std::vector<Bytes> arguments_of(const CUDA_KERNEL_NODE_PARAMS_v2& params);
+std::vector<Bytes> arguments_of(const CUDA_KERNEL_NODE_PARAMS_v2& params,
+                                const driver::ArgumentLayout& layout);
 
 // The source and the destination. 0 stands for an array, which has no address.
 std::array<std::uint64_t, 2> ends_of(const CUDA_MEMCPY3D& copy);

@@ -8,6 +8,7 @@
 #include "plugin/memory_hooks.hpp"
 #include "plugin/process.hpp"
 #include "plugin/sites.hpp"
+#include "plugin/work_hooks.hpp"
 
 namespace inlane {
 namespace {
@@ -64,8 +65,9 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
                         state.memory.with([](const Memory& memory) { return memory.map.generation(); })};
     state.captures.with([&](Captures& captures) {
       capture.last_kernel = captures.unused_last_kernel();
-      captures.open.emplace(info->id, std::move(capture));
+      const auto entry = captures.open.emplace(info->id, std::move(capture)).first;
       state.set_capturing(true);
+      remember_stream(state, stream, entry->second);
     });
   });
 }

@@ -407,8 +407,8 @@ std::optional<int> try_ptx_version(CUfunction function) {
   return known && result != 0 ? std::optional(result) : std::nullopt;
 }
 
-std::vector<std::pair<std::size_t, std::size_t>> argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
-  std::vector<std::pair<std::size_t, std::size_t>> layout;
+ArgumentLayout argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+  ArgumentLayout layout;
   while (true) {
     std::size_t offset = 0;
     std::size_t size = 0;

@@ -130,7 +130,8 @@ void copy_attributes(CUgraphNode to, CUgraphNode from);
 
 std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 // The offset and the size of each.
-std::vector<std::pair<std::size_t, std::size_t>> argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params);
+using ArgumentLayout = std::vector<std::pair<std::size_t, std::size_t>>;
+ArgumentLayout argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 // Takes a function, or a CUkernel that was passed as one.
 CUfunction function_of(CUfunction handle);
 CUfunction function_of(CUkernel kernel);  // in the current context

@@ -86,11 +86,14 @@ Work NodeReader::read_kernel(CUgraphNode node) {
   if (is_new) {
     function.name = driver::kernel_name(params);
     function.collective = is_collective(function.name);
+    if (several_devices_ || !shared_.empty()) {
+      function.layout = driver::argument_layout(params);
+    }
   }
   Work work{.grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
             .block = {params.blockDimX, params.blockDimY, params.blockDimZ},
             .shared_bytes = params.sharedMemBytes,
-            .may_wait = function.collective || takes_remote_memory(params)};
+            .may_wait = function.collective || takes_remote_memory(params, function.layout)};
   if (detail_ != Detail::kBare) {
     work.name = function.name;
     read_attributes(node, detail_ == Detail::kAllAttributes, work);
@@ -125,11 +128,10 @@ Work NodeReader::read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint
 }
 
 // Arguments have sizes but no types, so every aligned word counts as a possible pointer.
-bool NodeReader::takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
-  if (shared_.empty() && !several_devices_) {
-    return false;
-  }
-  return std::ranges::any_of(possible_pointers(arguments_of(params)),
+bool NodeReader::takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params,
+                                     const driver::ArgumentLayout& layout) {
+  return !layout.empty() &&
+         std::ranges::any_of(possible_pointers(arguments_of(params, layout)),
                              [&](CUdeviceptr word) { return is_remote(word, params.ctx); });
 }
 

@@ -27,12 +27,13 @@ class NodeReader {
   struct Function {
     std::string name;
     bool collective = false;
+    driver::ArgumentLayout layout;  // only if any memory could be remote
   };
 
   Work read_kernel(CUgraphNode node);
   Work read_transfer(NodeKind kind, std::uint64_t row_bytes, std::uint64_t rows,
                      std::initializer_list<CUdeviceptr> ends, CUcontext context);
-  bool takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params);
+  bool takes_remote_memory(const CUDA_KERNEL_NODE_PARAMS_v2& params, const driver::ArgumentLayout& layout);
   bool is_remote(CUdeviceptr address, CUcontext context);
   CUdevice device_of(CUcontext context);
 

@@ -8,7 +8,7 @@ Plan::Plan(const Graph& before, const Graph& after, CUcontext capture_context)
     : kept(count_kept(after)), context(capture_context) {
   order.reserve(after.nodes.size());
   std::ranges::transform(after.nodes, std::back_inserter(order), &Node::id);
-  std::vector<Edge> edges;
+  EdgeList edges;
   for (const Node& node : after.nodes) {
     edges = node.parents;
     for (Edge& edge : edges) {

@@ -11,11 +11,11 @@ namespace inlane {
 
 struct Plan {
   // First, nodes and edges are added and edges dropped. These are empty if only the order changes.
-  Topology shape;                                  // of the program's graph
-  std::vector<Stray> strays;                       // without their accesses
-  std::map<NodeIndex, std::uint32_t> added;        // the stray that each new node is made from
-  std::map<NodeIndex, std::vector<Edge>> parents;  // by id, where they change
-  std::map<NodeIndex, Fill> fills;                 // the memsets that are created again as kernels
+  Topology shape;                            // of the program's graph
+  std::vector<Stray> strays;                 // without their accesses
+  std::map<NodeIndex, std::uint32_t> added;  // the stray that each new node is made from
+  std::map<NodeIndex, EdgeList> parents;     // by id, where they change
+  std::map<NodeIndex, Fill> fills;           // the memsets that are created again as kernels
 
   Order order;                  // the ids of all nodes, in their new creation order
   std::size_t kept = 0;         // those after the first `kept` are created again

@@ -84,7 +84,7 @@ void create_again(CUgraph graph, Nodes& nodes, std::span<const NodeIndex> ids, C
   }
 }
 
-driver::Parents handles_of(const std::vector<Edge>& edges, const Nodes& nodes) {
+driver::Parents handles_of(const EdgeList& edges, const Nodes& nodes) {
   driver::Parents parents;
   for (const Edge& edge : edges) {
     parents.push_back({nodes.at(edge.from), {edge.data.from_port, edge.data.to_port, edge.data.type, {}}});

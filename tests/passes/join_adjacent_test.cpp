@@ -115,7 +115,7 @@ TEST(JoinAdjacent, KeepsManyRootsInTheirOrder) {
   for (int round = 0; round < 100; ++round) {
     Graph graph = irregular(random, 40, 6);
     for (Node& node : graph.nodes) {
-      std::erase_if(node.parents, [](const Edge& edge) { return edge.from < 2; });
+      erase_edges(node.parents, [](const Edge& edge) { return edge.from < 2; });
     }
     Order roots;
     const Graph after = result_of(graph);
@@ -152,7 +152,7 @@ bool is_full(const Edge& edge) { return edge.data == EdgeData{}; }
 
 Graph with_full_edges_only(Graph graph) {
   for (Node& node : graph.nodes) {
-    std::erase_if(node.parents, [](const Edge& edge) { return !is_full(edge); });
+    erase_edges(node.parents, [](const Edge& edge) { return !is_full(edge); });
   }
   return graph;
 }
@@ -166,7 +166,7 @@ void expect_same_nodes_and_ordering(const Graph& before, const Graph& after, boo
   }
   Graph restored = reordered(after, positions_in(ids));
   for (Node& node : restored.nodes) {
-    const std::vector<Edge>& edges = before.nodes[node.id].parents;
+    const EdgeList& edges = before.nodes[node.id].parents;
     if (!same_edges && std::ranges::all_of(edges, is_full) && std::ranges::all_of(node.parents, is_full)) {
       node.parents = edges;
     }

@@ -6,7 +6,8 @@ import pytest
 
 from support.processes import BUILT, DRIVERS, run, summaries
 
-CYCLES = 3000
+# The real driver's pools take longer to settle.
+CYCLES = {"standin": 3000, "real": 12_000}
 
 
 @pytest.mark.parametrize(
@@ -16,10 +17,11 @@ CYCLES = 3000
 )
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_results_are_right_and_the_heap_does_not_grow(driver, variables):
-    result = run([BUILT / "cycles", 8, CYCLES], driver=driver, preload=True, **variables)
+    cycles = CYCLES[driver]
+    result = run([BUILT / "cycles", 8, cycles], driver=driver, preload=True, **variables)
     seen, rewritten, passed_through, *_ = summaries(result)[-1]
-    assert (seen, passed_through) == (CYCLES, 0)
-    assert rewritten > CYCLES / 2
+    assert (seen, passed_through) == (cycles, 0)
+    assert rewritten > cycles / 2
     # Pools and caches still settle. Keeping one plan in ten would take several times this.
     heap = json.loads(result.stdout)
-    assert heap["late"] - heap["early"] < 100 * CYCLES
+    assert heap["late"] - heap["early"] < 100 * cycles
