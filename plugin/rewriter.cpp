@@ -43,8 +43,11 @@ CUgraphNode copy_node(CUgraph graph, CUgraphNode node, CUcontext context) {
 }
 
 // Replaces the nodes with these ids by what `create(id)` returns, in that order and with the same edges.
+//
+// In a clone, each old node goes at once, so that the next copy takes its memory and leaves no hole for the
+// executable to be scattered over. That hands out its handle again, which would confuse a graph's owner.
 template <class Create>
-void create_again(CUgraph graph, Nodes& nodes, std::span<const NodeIndex> ids, Create create) {
+void create_again(CUgraph graph, bool is_clone, Nodes& nodes, std::span<const NodeIndex> ids, Create create) {
   std::vector<driver::Parents> parents(nodes.size());
   std::ranges::transform(nodes, parents.begin(), driver::parents);
 
@@ -53,6 +56,12 @@ void create_again(CUgraph graph, Nodes& nodes, std::span<const NodeIndex> ids, C
   for (const NodeIndex id : ids) {
     nodes[id] = create(id);
     copies.emplace(old[id], nodes[id]);
+    if (is_clone) {
+      driver::destroy_node(old[id]);
+    }
+  }
+  for (const NodeIndex id : is_clone ? std::span<const NodeIndex>() : ids) {
+    driver::destroy_node(old[id]);
   }
 
   // A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To
@@ -72,9 +81,6 @@ void create_again(CUgraph graph, Nodes& nodes, std::span<const NodeIndex> ids, C
         to_add.emplace_back(parent, nodes[id]);
       }
     }
-  }
-  for (const NodeIndex id : ids) {
-    driver::destroy_node(old[id]);
   }
   for (const auto& [parent, child] : to_add) {
     driver::add_edge(graph, parent, child);
@@ -199,7 +205,7 @@ struct Application {
     if (ids.empty()) {
       return fills;
     }
-    create_again(graph, nodes, ids, [&](NodeIndex id) {
+    create_again(graph, into.graph != nullptr, nodes, ids, [&](NodeIndex id) {
       const auto fill = fills.find(id);
       return fill == fills.end() ? copy_node(graph, nodes[id], plan.context)
                                  : fill_for(graph, nodes[id], fill->second);
