@@ -111,6 +111,7 @@ struct Work {
 
 struct Graph;
 
+// NOLINTNEXTLINE(bugprone-exception-escape): moving one EdgeList into another never allocates
 struct Node {
   NodeIndex id = 0;  // its position in the program's own graph; a rewrite keeps it
   Work work{};

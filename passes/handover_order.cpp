@@ -1,6 +1,7 @@
 #include "passes/handover_order.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "passes/driver_view.hpp"
@@ -9,6 +10,7 @@ namespace inlane {
 namespace {
 
 constexpr NodeIndex kNoNode = ChainCover::kNone;
+constexpr std::uint32_t kNoWish = std::numeric_limits<std::uint32_t>::max();
 
 class Scheduler {
  public:
@@ -34,25 +36,24 @@ class Scheduler {
 
   struct State {
     NodeIndex pulled_for = kNoNode;  // the node whose turn it was. Unless it got listed then, it cannot be.
-    std::uint32_t last_wish = kNoNode;
+    std::uint32_t parent = 0;        // the first that may not be listed
+    std::uint32_t wish = kNoWish;    // likewise
     bool listed = false;
   };
   struct Wish {
     NodeIndex first = 0;
-    std::uint32_t previous = kNoNode;  // of the same node
+    std::uint32_t next = kNoWish;  // of the same node
   };
-  // A node that is being listed, and how far it has got with what should come before it.
+  // A node that is being listed, and the first of its children whose giver it has not tried to pull.
   struct Task {
     NodeIndex node = 0;
-    std::uint32_t parent = 0;
-    std::uint32_t wish = kNoNode;
     std::uint32_t child = 0;
   };
 
   void wish(NodeIndex first, NodeIndex second) {
     if (!nodes_[first].listed) {
-      wishes_.push_back({first, nodes_[second].last_wish});
-      nodes_[second].last_wish = static_cast<std::uint32_t>(wishes_.size() - 1);
+      wishes_.push_back({first, nodes_[second].wish});
+      nodes_[second].wish = static_cast<std::uint32_t>(wishes_.size() - 1);
     }
   }
 
@@ -69,7 +70,7 @@ class Scheduler {
   void list_with_its_needs(NodeIndex due) {
     const auto start = [&](NodeIndex node) {
       nodes_[node].pulled_for = due;
-      tasks_.push_back({.node = node, .wish = nodes_[node].last_wish});
+      tasks_.push_back({node});
     };
     const auto can_pull = [&](NodeIndex node) {
       return nodes_[node].pulled_for != due && pulls_ < kPullsPerNode * dag_.size();
@@ -90,15 +91,16 @@ class Scheduler {
   }
 
   // The next node that should come first and has not: a parent, a wish, or the giver of an exposed child.
-  NodeIndex next_need(Task& task) const {
-    for (const auto parents = dag_.parents(task.node); task.parent < parents.size(); ++task.parent) {
-      if (!nodes_[parents[task.parent]].listed) {
-        return parents[task.parent];
+  NodeIndex next_need(Task& task) {
+    State& state = nodes_[task.node];
+    for (const auto parents = dag_.parents(task.node); state.parent < parents.size(); ++state.parent) {
+      if (!nodes_[parents[state.parent]].listed) {
+        return parents[state.parent];
       }
     }
-    for (; task.wish != kNoNode; task.wish = wishes_[task.wish].previous) {
-      if (!nodes_[wishes_[task.wish].first].listed) {
-        return wishes_[task.wish].first;
+    for (; state.wish != kNoWish; state.wish = wishes_[state.wish].next) {
+      if (!nodes_[wishes_[state.wish].first].listed) {
+        return wishes_[state.wish].first;
       }
     }
     const auto children = dag_.children(task.node);
@@ -111,12 +113,13 @@ class Scheduler {
   }
 
   // Passes over the present need. False if the node had better wait for its own turn.
-  bool do_without(Task& task, bool is_due) const {
-    if (task.parent < dag_.parents(task.node).size() || (task.wish != kNoNode && !is_due)) {
+  bool do_without(Task& task, bool is_due) {
+    State& state = nodes_[task.node];
+    if (state.parent < dag_.parents(task.node).size() || (state.wish != kNoWish && !is_due)) {
       return false;
     }
-    if (task.wish != kNoNode) {
-      task.wish = wishes_[task.wish].previous;
+    if (state.wish != kNoWish) {
+      state.wish = wishes_[state.wish].next;
     } else {
       ++task.child;
     }

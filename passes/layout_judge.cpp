@@ -25,7 +25,7 @@ nanoseconds worth_of(std::size_t lanes, nanoseconds replay) {
 
 // In a layered graph, side work may give way to the main chain at each fork, as it does when moved by hand.
 // That only looks slower where the side has more nodes, but the main chain's are the long ones as a rule.
-// Each such fork but the first cost a lane.
+// Each such fork but one saves a lane.
 nanoseconds cost_of_giving_way(std::size_t lanes, const Dag& dag, const Chains& streams) {
   if (!is_layered(dag, streams)) {
     return {};

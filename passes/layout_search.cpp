@@ -132,14 +132,16 @@ class LayoutSearch {
     }
   }
 
-  // The first attempt is for the given cover, which stays close to the streams. The second creates the
-  // longest path first, and the rest draw durations at random.
+  // A layout that is as good as can be may still be beaten by one that keeps the edges.
+  [[nodiscard]] bool could_gain(bool rewiring) const { return !is_over() || (score_.rewired && !rewiring); }
+
+  // The first attempt is for the given cover, which stays close to the streams. The others cover the longest
+  // paths first, and from the third on draw durations at random.
   void try_cover(ChainCover cover, ImpliedEdges* implied, std::size_t attempts) {
     const std::optional<Shortcuts> shortcuts =
         implied == nullptr ? std::nullopt : std::optional(implied->shortcuts());
     std::minstd_rand random;  // NOLINT(cert-msc32-c, cert-msc51-cpp): every run must give the same rewrite
-    const auto wants_more = [&] { return !is_over() || (score_.rewired && implied == nullptr); };
-    for (std::size_t attempt = 0; attempt < attempts && wants_more(); ++attempt) {
+    for (std::size_t attempt = 0; attempt < attempts && could_gain(implied != nullptr); ++attempt) {
       const Order urgent = urgent_first(dag_, attempt > 1 ? &random : nullptr);
       if (attempt > 0) {
         cover = ChainCover(dag_, chains_in_turn(dag_, urgent));
@@ -147,15 +149,19 @@ class LayoutSearch {
       }
       const std::optional<Dag> rewired =
           implied == nullptr ? std::nullopt : std::optional(implied->along(cover));
-      const Dag& edges = rewired ? *rewired : dag_;
-      const Order order = handover_order(edges, cover, urgent, wishes_);
-      const Dag* changed = rewired ? &edges : nullptr;
-      if (attempt == 0 && is_layered(dag_, streams_)) {
-        consider(order, main_chain(), changed);
-      }
-      if (wants_more()) {
-        consider(order, attempt == 1 ? longest_path(dag_, urgent) : std::vector<bool>(dag_.size()), changed);
-      }
+      try_orders(cover, rewired ? &*rewired : nullptr, urgent, attempt);
+    }
+  }
+
+  // No sibling delays a chain that is created before all else, but that can cost lanes. So only a layered
+  // graph's main chain gets that chance, and the longest path once.
+  void try_orders(const ChainCover& cover, const Dag* edges, const Order& urgent, std::size_t attempt) {
+    const Order order = handover_order(edges == nullptr ? dag_ : *edges, cover, urgent, wishes_);
+    if (attempt == 0 && is_layered(dag_, streams_)) {
+      consider(order, main_chain(), edges);
+    }
+    if (could_gain(edges != nullptr)) {
+      consider(order, attempt == 1 ? longest_path(dag_, urgent) : std::vector<bool>(dag_.size()), edges);
     }
   }
 

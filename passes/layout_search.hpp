@@ -17,7 +17,7 @@ struct Layout {
   bool unbeatable = false;
 };
 
-// A layout that the verifier allows and that has fewer predicted lanes, if one of the candidates does.
+// A layout that the verifier and the judge allow and that has fewer predicted lanes, if a candidate does.
 std::optional<Layout> better_layout(const Graph& graph, Edges edges);
 
 }  // namespace inlane
