@@ -8,7 +8,6 @@
 #include "plugin/memory_hooks.hpp"
 #include "plugin/process.hpp"
 #include "plugin/sites.hpp"
-#include "plugin/work_hooks.hpp"
 
 namespace inlane {
 namespace {
@@ -65,9 +64,8 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
                         state.memory.with([](const Memory& memory) { return memory.map.generation(); })};
     state.captures.with([&](Captures& captures) {
       capture.last_kernel = captures.unused_last_kernel();
-      const auto entry = captures.open.emplace(info->id, std::move(capture)).first;
+      captures.open.emplace(info->id, std::move(capture));
       state.set_capturing(true);
-      remember_stream(state, stream, entry->second);
     });
   });
 }

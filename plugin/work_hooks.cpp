@@ -34,7 +34,10 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
   state.with_open_capture(id, [&](OpenCapture& capture) {
     if (kernel != nullptr) {
       *capture.last_kernel = kernel->params.func;
-      remember_stream(state, stream, capture);
+    }
+    if (kernel != nullptr && !state.settings.checks()) {
+      std::ranges::rotate(t_known_streams, t_known_streams.end() - 1);
+      t_known_streams.front() = {&state, state.capture_changes, stream.handle, capture.last_kernel};
     }
     if (note) {
       capture.notes.nodes.insert(
@@ -65,13 +68,6 @@ bool watches_work() noexcept {
   const Process* state = existing_process();
   return state != nullptr &&
          (state->settings.follows_eager_work || state->capturing.load(std::memory_order_relaxed));
-}
-
-void remember_stream(const Process& state, Stream stream, const OpenCapture& capture) {
-  if (!state.settings.checks()) {
-    std::ranges::rotate(t_known_streams, t_known_streams.end() - 1);
-    t_known_streams.front() = {&state, state.capture_changes, stream.handle, capture.last_kernel};
-  }
 }
 
 std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept {

@@ -10,9 +10,6 @@
 
 namespace inlane {
 
-struct OpenCapture;
-struct Process;
-
 bool watches_work() noexcept;
 CUresult submit_watched(Stream stream, const Call& call, const std::function<CUresult()>& send);
 
@@ -21,8 +18,6 @@ CUresult submit(Stream stream, Describe describe, Send send) {
   return watches_work() ? submit_watched(stream, describe(), std::ref(send)) : send();
 }
 
-// For this thread's next launches. Call it under the lock of the captures.
-void remember_stream(const Process& state, Stream stream, const OpenCapture& capture);
 // Null unless the stream is known to be in a capture that needs nothing else noted.
 std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept;
 
