@@ -1,6 +1,6 @@
 // Estimates how long a graph takes to replay, were each of its nodes a kernel of 2 us. Real durations are not
 // known, and such short kernels are where the driver's own delays count most. It only serves to compare
-// layouts of one graph. docs/lanes.md has the delays and the accuracy.
+// layouts of one graph. docs/lanes.md has the delays.
 #pragma once
 
 #include <chrono>
