@@ -130,8 +130,7 @@ Order sinks_of(const Dag& dag) {
 }
 
 Order topological_order(const Dag& dag) {
-  Order order(dag.size());
-  std::iota(order.begin(), order.end(), 0);
+  Order order = present_order(dag.size());
   if (std::ranges::all_of(order,
                           [&](NodeIndex n) { return dag.children(n).empty() || dag.children(n)[0] > n; })) {
     return order;  // as in every capture

@@ -1,6 +1,7 @@
 #include "capture/graph.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "capture/dag.hpp"
@@ -88,6 +89,12 @@ std::vector<Access> accesses_within(const Node& node) {
     }
   }
   return accesses;
+}
+
+Order present_order(std::size_t size) {
+  Order order(size);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
 }
 
 Order positions_in(std::span<const NodeIndex> order) {

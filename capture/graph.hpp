@@ -177,6 +177,9 @@ Site site_of(const Graph& graph, const Work& work);
 // Those of a child graph's nodes too.
 std::vector<Access> accesses_within(const Node& node);
 
+// 0 to `size` - 1: the nodes as they stand.
+Order present_order(std::size_t size);
+
 // `result[order[i]] == i`. `order` must be a permutation.
 Order positions_in(std::span<const NodeIndex> order);
 

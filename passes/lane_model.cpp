@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <numeric>
 
 namespace inlane {
 namespace {
@@ -39,16 +38,14 @@ std::vector<Lane> hand_out_lanes(const DriverView& view) {
     if (children.empty() || waist[children.front()] != 0) {
       continue;
     }
-    Lane* heir = nullptr;
-    for (const NodeIndex child : children) {
-      if (lanes[child] == kNoLane && view.vertices[child].chained) {
-        heir = &lanes[child];
-        break;
-      }
-      heir = heir == nullptr && lanes[child] == kNoLane ? &lanes[child] : heir;
+    const auto is_free = [&](NodeIndex child) { return lanes[child] == kNoLane; };
+    auto heir =
+        std::ranges::find_if(children, [&](NodeIndex c) { return is_free(c) && view.vertices[c].chained; });
+    if (heir == children.end()) {
+      heir = std::ranges::find_if(children, is_free);
     }
-    if (heir != nullptr) {
-      *heir = lanes[vertex];
+    if (heir != children.end()) {
+      lanes[*heir] = lanes[vertex];
     }
   }
   return lanes;
@@ -83,9 +80,7 @@ Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order, co
 }
 
 Lanes predict_lanes(const Graph& graph) {
-  Order order(graph.nodes.size());
-  std::iota(order.begin(), order.end(), 0);
-  return predict_lanes(flatten(graph), order);
+  return predict_lanes(flatten(graph), present_order(graph.nodes.size()));
 }
 
 Lanes lanes_of(const Graph& graph) {

@@ -1,7 +1,6 @@
 #include "passes/layout_judge.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "passes/lane_model.hpp"
@@ -56,8 +55,7 @@ bool is_layered(const Dag& dag, const Chains& streams) {
 
 LayoutJudge::LayoutJudge(const Graph& graph, const Dag& dag)
     : graph_(graph), dag_(dag), flat_(flatten(graph, dag)) {
-  Order order(dag.size());
-  std::iota(order.begin(), order.end(), 0);
+  const Order order = present_order(dag.size());
   const DriverView view = driver_view(flat_, order);
   present_lanes_ = predict_lanes(flat_, order, view).count;
   present_replay_ = predict_replay(view);
@@ -76,9 +74,12 @@ std::optional<LayoutScore> LayoutJudge::score(std::span<const NodeIndex> order, 
   if (lanes.count >= present_lanes_) {
     return std::nullopt;
   }
-  const nanoseconds replay = predict_replay(view) + (shuffles_roots(order) ? kShuffledRoots : nanoseconds());
+  const Order position = positions_in(order);
+  const bool keeps_roots =
+      std::ranges::is_sorted(touchy_roots_, {}, [&](NodeIndex root) { return position[root]; });
+  const nanoseconds replay = predict_replay(view) + (keeps_roots ? nanoseconds() : kShuffledRoots);
   const std::size_t saved = present_lanes_ - lanes.count;
-  const std::size_t hops = count_main_hops(order, lanes.of, streams);
+  const std::size_t hops = count_main_hops(position, lanes.of, streams);
   if (const nanoseconds loss = replay - present_replay_;
       loss > worth_of(saved, present_replay_) &&
       (hops > 0 || loss > cost_of_giving_way(saved, dag_, streams))) {
@@ -87,18 +88,9 @@ std::optional<LayoutScore> LayoutJudge::score(std::span<const NodeIndex> order, 
   return LayoutScore{lanes.count, hops, edges != nullptr, replay};
 }
 
-bool LayoutJudge::shuffles_roots(std::span<const NodeIndex> order) const {
-  if (touchy_roots_.empty()) {
-    return false;
-  }
-  const Order position = positions_in(order);
-  return !std::ranges::is_sorted(touchy_roots_, {}, [&](NodeIndex root) { return position[root]; });
-}
-
-// `lanes` goes by `order`.
-std::size_t LayoutJudge::count_main_hops(std::span<const NodeIndex> order,
+// A node's lane is `lanes[position[node]]`.
+std::size_t LayoutJudge::count_main_hops(std::span<const NodeIndex> position,
                                          std::span<const std::uint32_t> lanes, const Chains& streams) const {
-  const Order position = positions_in(order);
   std::size_t hops = 0;
   std::optional<std::uint32_t> last;
   for (NodeIndex node = 0; node < dag_.size(); ++node) {

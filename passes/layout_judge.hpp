@@ -36,8 +36,7 @@ class LayoutJudge {
                                                  const Chains& streams) const;
 
  private:
-  [[nodiscard]] bool shuffles_roots(std::span<const NodeIndex> order) const;
-  [[nodiscard]] std::size_t count_main_hops(std::span<const NodeIndex> order,
+  [[nodiscard]] std::size_t count_main_hops(std::span<const NodeIndex> position,
                                             std::span<const std::uint32_t> lanes,
                                             const Chains& streams) const;
 

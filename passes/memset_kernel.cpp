@@ -1,7 +1,6 @@
 #include "passes/memset_kernel.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "passes/driver_view.hpp"
@@ -55,8 +54,7 @@ bool replace_memsets(Graph& graph) {
     work = as_fill(work).value_or(work);
   }
   // A new node can only be appended. To keep the order, and with it the lanes, all later ones follow it.
-  Order present(dag.size());
-  std::iota(present.begin(), present.end(), 0);
+  const Order present = present_order(dag.size());
   std::vector<bool> stays(dag.size());
   std::fill_n(stays.begin(), memsets.front(), true);
   graph = reordered(graph, OrderRules(graph, dag).nearest(present, std::move(stays)));

@@ -86,7 +86,7 @@ Work NodeReader::read_kernel(CUgraphNode node) {
   if (is_new) {
     function.name = driver::kernel_name(params);
     function.collective = is_collective(function.name);
-    if (several_devices_ || !shared_.empty()) {
+    if (!function.collective && (several_devices_ || !shared_.empty())) {
       function.layout = driver::argument_layout(params);
     }
   }

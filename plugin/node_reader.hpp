@@ -27,7 +27,7 @@ class NodeReader {
   struct Function {
     std::string name;
     bool collective = false;
-    driver::ArgumentLayout layout;  // only if any memory could be remote
+    driver::ArgumentLayout layout;  // only where arguments have to be searched for remote memory
   };
 
   Work read_kernel(CUgraphNode node);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 
 #include "passes/replay_model.hpp"
 
@@ -164,9 +163,7 @@ std::vector<std::vector<bool>> reachability(const Graph& graph) {
 }
 
 std::chrono::nanoseconds replay_of(const Graph& graph) {
-  Order order(graph.nodes.size());
-  std::iota(order.begin(), order.end(), 0);
-  return predict_replay(driver_view(flatten(graph), order));
+  return predict_replay(driver_view(flatten(graph), present_order(graph.nodes.size())));
 }
 
 }  // namespace inlane::testing
