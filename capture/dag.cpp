@@ -33,7 +33,8 @@ struct Flattener {
       first.push_back(static_cast<NodeIndex>(work.size()));
       if (node.bodies.empty() || node.bodies[0].nodes.empty()) {
         ends[i] = {{first[i]}, {first[i]}};
-        append(node.work);
+        work.push_back(&node.work);
+        kinds.push_back(node.work.kind);
       } else {
         Order nested;
         ends[i] = add(node.bodies[0], Dag(node.bodies[0]), nested);
@@ -55,24 +56,6 @@ struct Flattener {
       }
     }
     return outer;
-  }
-
-  // Nodes keep their numbers unless there is a child graph, at which this stops and returns false.
-  bool add_as_it_is(const Graph& graph, Order& first) {
-    first.resize(graph.nodes.size() + 1);
-    std::iota(first.begin(), first.end(), 0);
-    work.reserve(graph.nodes.size());
-    kinds.reserve(graph.nodes.size());
-    for (NodeIndex i = 0; i < graph.nodes.size() && graph.nodes[i].bodies.empty(); ++i) {
-      note_programmatic(graph.nodes[i], i, first);
-      append(graph.nodes[i].work);
-    }
-    return work.size() == graph.nodes.size();
-  }
-
-  void append(const Work& one) {
-    work.push_back(&one);
-    kinds.push_back(one.kind);
   }
 
   void note_programmatic(const Node& node, NodeIndex number, const Order& first) {
@@ -103,6 +86,10 @@ Dag::Dag(std::size_t size, std::span<const Arc> arcs)
   for (std::size_t i = arcs.size(); i-- > 0;) {
     parents_.items[--parents_.starts[arcs[i].second]] = arcs[i].first;
   }
+  list_children();
+}
+
+Dag::Dag(std::vector<std::uint32_t> starts, Order parents) : parents_{std::move(starts), std::move(parents)} {
   list_children();
 }
 
@@ -190,17 +177,12 @@ std::size_t width(const Dag& dag) {
 
 FlatGraph flatten(const Graph& graph) { return flatten(graph, Dag(graph)); }
 
-FlatGraph flatten(const Graph& graph, Dag edges) {
+FlatGraph flatten(const Graph& graph, const Dag& edges) {
   Order first;
   Flattener flat;
-  if (!flat.add_as_it_is(graph, first)) {
-    first.clear();
-    flat = {};
-    flat.add(graph, edges, first);
-    edges = Dag(flat.work.size(), flat.arcs);
-  }
+  flat.add(graph, edges, first);
   std::ranges::sort(flat.programmatic);
-  return {std::move(edges), std::move(first), std::move(flat.work), std::move(flat.kinds),
+  return {Dag(flat.work.size(), flat.arcs), std::move(first), std::move(flat.work), std::move(flat.kinds),
           std::move(flat.programmatic)};
 }
 

@@ -15,6 +15,8 @@ class Dag {
   using Arc = std::pair<NodeIndex, NodeIndex>;  // parent, child
 
   Dag(std::size_t size, std::span<const Arc> arcs);
+  // Node i has the parents from `starts[i]` up to `starts[i + 1]`.
+  Dag(std::vector<std::uint32_t> starts, Order parents);
   // A child graph stays one node; see flatten().
   explicit Dag(const Graph& graph) : Dag(graph, [](const Edge& /*edge*/) { return true; }) {}
   // With only the wanted edges.
@@ -35,6 +37,7 @@ class Dag {
   }
 
   [[nodiscard]] NodeIndex size() const { return static_cast<NodeIndex>(parents_.starts.size() - 1); }
+  [[nodiscard]] std::size_t edge_count() const { return parents_.items.size(); }
   // In the order of the arcs.
   [[nodiscard]] std::span<const NodeIndex> parents(NodeIndex node) const { return parents_.of(node); }
   // In creation order.
@@ -72,7 +75,7 @@ struct FlatGraph {
 };
 FlatGraph flatten(const Graph& graph);
 // The same, with other edges between the graph's own nodes. They must include its programmatic ones.
-FlatGraph flatten(const Graph& graph, Dag edges);
+FlatGraph flatten(const Graph& graph, const Dag& edges);
 
 // The same as a graph. A node of a child graph takes the id of the node that held it, so ids may repeat.
 Graph inlined(const Graph& graph);

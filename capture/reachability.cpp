@@ -6,12 +6,32 @@
 namespace inlane {
 
 Reachability::Reachability(const Dag& dag) : Reachability(dag.size()) {
+  marks_.reserve(dag.edge_count());
   for (const NodeIndex node : topological_order(dag)) {
     add(node, dag.parents(node));
   }
 }
 
+// Once all chains have met, a mark's place is its chain, and nothing needs sorting.
+void Reachability::append_merged_complete(std::span<const NodeIndex> parents) {
+  const std::size_t first = marks_.size();
+  marks_.resize(first + chains_.size());
+  const std::span<Mark> merged = std::span(marks_).subspan(first);
+  const auto meet = [&](const Mark& mark) {
+    merged[mark.chain] = {mark.chain, std::max(merged[mark.chain].length, mark.length)};
+  };
+  for (const NodeIndex parent : parents) {
+    std::ranges::for_each(others(entries_[parent]), meet);
+    meet(entries_[parent].own);
+  }
+}
+
 void Reachability::append_merged(std::span<const NodeIndex> parents) {
+  if (std::ranges::any_of(parents,
+                          [&](NodeIndex parent) { return entries_[parent].count == chains_.size(); })) {
+    append_merged_complete(parents);
+    return;
+  }
   longest_.resize(chains_.size());
   met_.clear();
   const auto meet = [&](const Mark& mark) {

@@ -40,6 +40,7 @@ class Reachability {
   [[nodiscard]] std::span<const Mark> others(const Entry& entry) const {
     return std::span(marks_).subspan(entry.first, entry.count);
   }
+  void append_merged_complete(std::span<const NodeIndex> parents);
   void append_merged(std::span<const NodeIndex> parents);
 
   std::vector<Entry> entries_;

@@ -29,6 +29,7 @@ add_library(inlane_passes STATIC
   replay_model.cpp
   scratch_stream.cpp
   serialize.cpp
+  skeleton.cpp
   stray_verdict.cpp
   timeline.cpp
   traced.cpp

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "capture/error.hpp"
+
 namespace inlane {
 namespace {
 
@@ -47,13 +49,14 @@ Chains chains_along(const Dag& dag, NodeIndex (*choose)(std::span<const NodeInde
 
 }  // namespace
 
-std::optional<Chains> captured_chains(const Graph& graph) {
-  Chains chains;
-  for (const Node& node : graph.nodes) {
-    if (!node.work.stream) {
+std::optional<Chains> captured_chains(const Skeleton& graph) {
+  Chains chains{std::vector<std::uint32_t>(graph.nodes().size())};
+  auto chain = chains.of.begin();
+  for (const Skeleton::Traits& node : graph.nodes()) {
+    if (!node.stream) {
       return std::nullopt;
     }
-    chains.of.push_back(*node.work.stream);
+    *chain++ = *node.stream;
   }
   return chains;
 }
@@ -67,35 +70,39 @@ Chains latest_parent_chains(const Dag& dag) {
 }
 
 Order demand_order(const Dag& dag, const Chains& chains) {
-  // A stack visits in reverse, so this pushes the nodes that belong to `chain` last.
+  // A visit makes two sweeps over the parents: for those on its own chain, and then for the others.
   struct Visit {
     NodeIndex node = 0;
-    bool parents_done = false;
+    std::uint32_t step = 0;
   };
-  std::vector<Visit> stack;
-  const auto push = [&](std::span<const NodeIndex> nodes, std::uint32_t chain) {
-    for (const bool own : {false, true}) {
-      for (std::size_t i = nodes.size(); i-- > 0;) {
-        if ((chains.of[nodes[i]] == chain) == own) {
-          stack.push_back({nodes[i], false});
-        }
+  const Order sinks = sinks_of(dag);
+  std::vector<std::uint8_t> visited(dag.size());
+  const auto next_of = [&](std::span<const NodeIndex> nodes, std::uint32_t chain, std::uint32_t& step) {
+    for (; step < 2 * nodes.size(); ++step) {
+      const bool own_only = step < nodes.size();
+      const NodeIndex node = nodes[own_only ? step : step - nodes.size()];
+      if (visited[node] == 0 && (!own_only || chains.of[node] == chain)) {
+        return node;
       }
     }
+    return kNone;
   };
-  push(sinks_of(dag), Chains::kMain);
 
-  Order order;
-  order.reserve(dag.size());
-  std::vector<bool> visited(dag.size());
-  while (!stack.empty()) {
-    const Visit visit = stack.back();
-    stack.pop_back();
-    if (visit.parents_done) {
-      order.push_back(visit.node);
-    } else if (!visited[visit.node]) {
-      visited[visit.node] = true;
-      stack.push_back({visit.node, true});
-      push(dag.parents(visit.node), chains.of[visit.node]);
+  Order order(dag.size());
+  std::size_t listed = 0;
+  std::vector<Visit> stack(dag.size());
+  std::size_t depth = 0;
+  for (std::uint32_t sink_step = 0; listed < order.size();) {
+    Visit* top = depth == 0 ? nullptr : &stack[depth - 1];
+    const NodeIndex next = top == nullptr ? next_of(sinks, Chains::kMain, sink_step)
+                                          : next_of(dag.parents(top->node), chains.of[top->node], top->step);
+    if (next != kNone) {
+      visited[next] = 1;
+      stack[depth++] = {next};
+    } else if (top != nullptr) {
+      order[listed++] = stack[--depth].node;
+    } else {
+      throw InputError("the graph has a cycle");
     }
   }
   return order;

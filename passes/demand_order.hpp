@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "capture/dag.hpp"
+#include "passes/skeleton.hpp"
 
 namespace inlane {
 
@@ -16,7 +16,7 @@ struct Chains {
 };
 
 // The capture streams, if every node has one. The origin is the main chain.
-std::optional<Chains> captured_chains(const Graph& graph);
+std::optional<Chains> captured_chains(const Skeleton& graph);
 
 // A capture lists a node's predecessor on its own stream first, so first parents give the streams away even
 // where they were not recorded, as in a child graph.

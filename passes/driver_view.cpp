@@ -1,6 +1,7 @@
 #include "passes/driver_view.hpp"
 
 #include <algorithm>
+#include <array>
 #include <boost/container/small_vector.hpp>
 #include <utility>
 
@@ -64,29 +65,34 @@ class Builder {
 
   DriverView build() {
     list_children();
-    if (std::ranges::count(graph_.kinds, NodeKind::kEmpty) > 0) {
+    if (has_empty_nodes_) {
       bridge_empty_nodes();
     }
-    const Order order = is_plain() ? classify_plainly() : classify_in_visiting_order();
+    Order order = topological_ ? present_order(size_) : visiting_order();
+    classify_all(order);
+    if (has_empty_nodes_) {
+      std::erase_if(order, [&](NodeIndex node) { return nodes_[node].dropped; });
+    }
     view_.order.reserve(view_.vertices.capacity());
-    for (const NodeIndex node : order) {
-      view_.order.push_back(node);
+    auto listed = order.begin();
+    for (auto next = order.begin(); next != order.end();) {
+      const NodeIndex node = *next++;
       if (children(node).size() > 2 || !graph_.programmatic.empty() ||
           (has_merges_ && !has_plain_children(node))) {
+        view_.order.insert(view_.order.end(), std::exchange(listed, next), next);
         add_helpers(node);
         append_helpers();
       }
     }
+    view_.order.insert(view_.order.end(), listed, order.end());
     return std::move(view_);
   }
 
  private:
   struct State {
-    std::uint32_t released = 0;  // by its parents, and by its own turn
     std::uint32_t source =
-        0;  // when the latest unchained node that reaches it through chained ones is visited
-    bool kernel = false;
-    bool reached = false;      // by a parent
+        0;                 // when the latest unchained node that reaches it through chained ones is visited
+    bool reached = false;  // by a parent
     bool after_other = false;  // some parent is no kernel
     bool dropped = false;
     bool merge = false;    // chained, from parents that differ in `source`
@@ -103,7 +109,7 @@ class Builder {
     return std::ranges::none_of(children(node), [&](NodeIndex child) { return merge(child); });
   }
 
-  void set_children(NodeIndex node, const List& list) {
+  void set_children(NodeIndex node, const auto& list) {
     view_.vertices[node].first = static_cast<std::uint32_t>(view_.targets.size());
     view_.vertices[node].count = static_cast<std::uint32_t>(list.size());
     view_.targets.insert(view_.targets.end(), list.begin(), list.end());
@@ -117,7 +123,6 @@ class Builder {
     for (NodeIndex node = 0; node < size_; ++node) {
       view_.vertices[node].first = total;
       total += static_cast<std::uint32_t>(graph_.dag.children(creation_[node]).size());
-      nodes_[node].kernel = runs_as_kernel(graph_, creation_[node]);
     }
     view_.targets.reserve(total + total / 2);
     view_.targets.resize(total);
@@ -156,48 +161,47 @@ class Builder {
     }
   }
 
-  // Only kernels, one root, and each parent before its children. Then there are no merges either.
-  [[nodiscard]] bool is_plain() const {
-    return topological_ && std::ranges::all_of(nodes_, &State::kernel) &&
-           std::ranges::count(view_.vertices, 0, &DriverView::Vertex::parents) == 1;
-  }
-
-  Order classify_plainly() {
-    Order order(size_);
-    for (NodeIndex node = 0; node < size_; ++node) {
-      order[node] = node;
-      view_.vertices[node].chained = node > 0;
-    }
-    return order;
-  }
-
   // Creation order, except that a node whose parents came later follows them as soon as it can.
-  Order classify_in_visiting_order() {
+  [[nodiscard]] Order visiting_order() const {
     Order order(size_);
+    std::vector<std::uint32_t> released(size_);  // by its parents, and by its own turn
     std::uint32_t listed = 0;
     const auto release = [&](NodeIndex node) {
-      if (nodes_[node].released++ == view_.vertices[node].parents) {
+      if (released[node]++ == view_.vertices[node].parents) {
         order[listed++] = node;
       }
     };
     std::uint32_t done = 0;
     for (NodeIndex node = 0; node < size_; ++node) {
       for (release(node); done < listed; ++done) {
-        classify(order[done], done);
         std::ranges::for_each(children(order[done]), release);
       }
     }
     if (listed != size_) {
       throw InputError("the graph has a cycle");
     }
-    std::erase_if(order, [&](NodeIndex node) { return nodes_[node].dropped; });
     return order;
+  }
+
+  void classify_all(const Order& order) {
+    // With only kernels and one root, there are no merges.
+    if (std::ranges::count(graph_.kinds, NodeKind::kKernel) == size_ &&
+        std::ranges::count(view_.vertices, 0, &DriverView::Vertex::parents) == 1) {
+      for (DriverView::Vertex& vertex : view_.vertices) {
+        vertex.chained = vertex.parents > 0;
+      }
+      return;
+    }
+    for (std::uint32_t turn = 0; turn < size_; ++turn) {
+      classify(order[turn], turn);
+    }
   }
 
   // Its parents have told it about themselves, and it tells its children.
   void classify(NodeIndex vertex, std::uint32_t turn) {
     State& node = nodes_[vertex];
-    const bool is_chained = node.kernel && node.reached && !node.after_other;
+    const bool is_kernel = runs_as_kernel(graph_, creation_[vertex]);
+    const bool is_chained = is_kernel && node.reached && !node.after_other;
     view_.vertices[vertex].chained = is_chained;
     node.merge = node.merge && is_chained;
     has_merges_ |= node.merge;
@@ -206,7 +210,7 @@ class Builder {
       State& child = nodes_[index];
       child.merge = child.merge || (child.reached && child.source != node.source);
       child.source = std::max(child.source, node.source);
-      child.after_other = child.after_other || !node.kernel;
+      child.after_other = child.after_other || !is_kernel;
       child.reached = true;
     }
   }
@@ -231,14 +235,23 @@ class Builder {
     return unclaimed;
   }
 
-  NodeIndex helper(DriverView::Role role, const List& targets) {
+  NodeIndex helper(DriverView::Role role, const auto& targets) {
     const auto vertex = static_cast<NodeIndex>(view_.vertices.size());
     view_.vertices.push_back({.parents = 1, .chained = true, .role = role});
     set_children(vertex, targets);
     return vertex;
   }
 
-  // Moves the wanted children to the end, as one: a, b and c become helper(a, helper(b, c)).
+  // a, b and c become helper(a, helper(b, c)).
+  NodeIndex ladder(const List& targets) {
+    NodeIndex top = targets.back();
+    for (std::size_t i = targets.size() - 1; i-- > 0;) {
+      top = helper(DriverView::Role::kLadderStep, std::array{targets[i], top});
+    }
+    return top;
+  }
+
+  // Moves the wanted children to the end, as one ladder.
   void fold(List& list, const List& wanted) {
     if (wanted.empty()) {
       return;
@@ -246,14 +259,19 @@ class Builder {
     List sorted = wanted;
     std::ranges::sort(sorted);
     take(list, [&](NodeIndex child) { return std::ranges::binary_search(sorted, child); });
-    NodeIndex ladder = wanted.back();
-    for (std::size_t i = wanted.size() - 1; i-- > 0;) {
-      ladder = helper(DriverView::Role::kLadderStep, {wanted[i], ladder});
-    }
-    list.push_back(ladder);
+    list.push_back(ladder(wanted));
   }
 
   void add_helpers(NodeIndex node) {
+    // The usual case of what follows.
+    if (const auto all = children(node);
+        graph_.programmatic.empty() && all.size() <= kMostDirectChildren &&
+        std::ranges::all_of(all, [&](NodeIndex c) { return chained(c) && !merge(c); })) {
+      const NodeIndex rest = ladder({all.begin() + 1, all.end()});
+      view_.targets[view_.vertices[node].first + 1] = rest;
+      view_.vertices[node].count = 2;
+      return;
+    }
     const List early_children = claim_early_children(node);
     const auto direct =
         std::ranges::count_if(children(node), [&](NodeIndex c) { return chained(c) && !merge(c); });
@@ -296,6 +314,7 @@ class Builder {
   std::span<const NodeIndex> creation_;
   NodeIndex size_;
   std::vector<State> nodes_;
+  bool has_empty_nodes_ = std::ranges::count(graph_.kinds, NodeKind::kEmpty) > 0;
   bool topological_ = true;
   bool has_merges_ = false;
   DriverView view_;

@@ -1,6 +1,7 @@
 #include "passes/implied_edges.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "capture/reachability.hpp"
 
@@ -10,38 +11,35 @@ namespace {
 // Finding the implied parents takes time in the square of their number.
 constexpr std::size_t kMostParentsCompared = 64;
 
-}  // namespace
-
-Dag full_edges_of(const Graph& graph) {
-  return {graph, [](const Edge& edge) { return edge.data == EdgeData{}; }};
-}
-
-Dag firm_edges_of(const Graph& graph) {
-  return {graph, [&](const Edge& edge) {
-            const Node& source = graph.nodes[edge.from];
-            return edge.data == EdgeData{} && source.work.kind != NodeKind::kMemset && source.bodies.empty();
-          }};
-}
-
 bool has_special_edge(const Node& node) {
   return std::ranges::any_of(node.parents, [](const Edge& edge) { return edge.data != EdgeData{}; });
 }
 
-ImpliedEdges::ImpliedEdges(const Graph& graph) : graph_(graph), full_(full_edges_of(graph)) {
-  std::ranges::transform(graph.nodes, std::back_inserter(closed_), has_special_edge);
+}  // namespace
+
+ImpliedEdges::ImpliedEdges(const Skeleton& graph)
+    : graph_(graph), full_(graph.full_edges()), closed_(full_.size()) {
+  for (NodeIndex node = 0; node < closed_.size(); ++node) {
+    closed_[node] = graph.nodes()[node].has_special_edge;
+  }
 }
 
 void ImpliedEdges::find_needed_edges() {
-  const Dag firm = firm_edges_of(graph_);
+  const Dag& dag = graph_.dag();
+  const Dag firm = graph_.firm_edges();
   const Reachability order(firm);
-  for (NodeIndex node = 0; node < firm.size(); ++node) {
-    const EdgeList& edges = graph_.nodes[node].parents;
-    for (const Edge& edge : edges) {
-      needed_.push_back(closed_[node] || edges.size() > kMostParentsCompared ||
-                        std::ranges::none_of(firm.parents(node), [&](NodeIndex other) {
-                          return other != edge.from && order.reaches(edge.from, other);
-                        }));
+  needed_.assign(dag.edge_count(), 1);
+  auto needed = needed_.begin();
+  for (NodeIndex node = 0; node < dag.size(); ++node) {
+    const std::span<const NodeIndex> parents = dag.parents(node);
+    if (parents.size() > 1 && parents.size() <= kMostParentsCompared && !closed_[node]) {
+      std::ranges::transform(parents, needed, [&](NodeIndex parent) {
+        return std::ranges::none_of(firm.parents(node), [&](NodeIndex other) {
+          return other != parent && order.reaches(parent, other);
+        });
+      });
     }
+    needed += std::ssize(parents);
   }
 }
 
@@ -49,23 +47,27 @@ Dag ImpliedEdges::along(const ChainCover& cover) {
   if (needed_.empty()) {
     find_needed_edges();
   }
-  std::vector<Dag::Arc> arcs;
-  arcs.reserve(needed_.size() + graph_.nodes.size());
+  const Dag& dag = graph_.dag();
+  std::vector<std::uint32_t> starts(dag.size() + 1);
+  Order parents(dag.edge_count() + dag.size());
+  std::uint32_t count = 0;
   auto needed = needed_.begin();
-  for (NodeIndex node = 0; node < graph_.nodes.size(); ++node) {
+  for (NodeIndex node = 0; node < dag.size(); ++node) {
     const NodeIndex previous = cover.previous(node);
     bool linked = previous == ChainCover::kNone;
-    for (const Edge& edge : graph_.nodes[node].parents) {
-      if (*needed++ || edge.from == previous) {
-        arcs.emplace_back(edge.from, node);
+    for (const NodeIndex parent : dag.parents(node)) {
+      if (*needed++ != 0 || parent == previous) {
+        parents[count++] = parent;
       }
-      linked = linked || edge.from == previous;
+      linked = linked || parent == previous;
     }
     if (!linked) {
-      arcs.emplace_back(previous, node);
+      parents[count++] = previous;
     }
+    starts[node + 1] = count;
   }
-  return {graph_.nodes.size(), arcs};
+  parents.resize(count);
+  return {std::move(starts), std::move(parents)};
 }
 
 void set_edges(Graph& graph, const Dag& edges, std::span<const NodeIndex> order) {

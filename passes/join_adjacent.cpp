@@ -11,16 +11,18 @@ namespace inlane {
 namespace {
 
 // Candidates depend on the present layout, so this repeats until none helps. A second run then finds nothing.
-std::optional<Graph> improved(const Graph& graph, Edges edges) {
+std::optional<Graph> improved(const Graph& graph, const Skeleton& skeleton, Edges edges) {
   std::optional<Graph> result;
   for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
-    for (const Graph& body : graph.nodes[node].bodies) {
-      if (std::optional<Graph> better = improved(body, edges)) {
+    if (skeleton.nodes()[node].kind == NodeKind::kChildGraph) {
+      const Graph& body = graph.nodes[node].bodies.at(0);
+      if (std::optional<Graph> better = improved(body, Skeleton(body), edges)) {
         (result ? *result : result.emplace(graph)).nodes[node].bodies[0] = *std::move(better);
       }
     }
   }
-  while (const std::optional<Layout> layout = better_layout(result ? *result : graph, edges)) {
+  while (const std::optional<Layout> layout =
+             result ? better_layout(Skeleton(*result), edges) : better_layout(skeleton, edges)) {
     result = reordered(result ? *result : graph, layout->order);
     if (layout->edges) {
       set_edges(*result, *layout->edges, layout->order);
@@ -33,9 +35,11 @@ std::optional<Graph> improved(const Graph& graph, Edges edges) {
 }
 
 std::optional<Graph> improved_as_a_whole(const Graph& graph, Edges edges) {
-  std::optional<Graph> result = improved(graph, edges);
+  const Skeleton skeleton(graph);
+  std::optional<Graph> result = improved(graph, skeleton, edges);
   // A child graph was judged by itself, but the driver schedules it together with its parent.
-  if (result && has_child_graphs(graph) && predict_lanes(*result).count >= predict_lanes(graph).count) {
+  if (result && skeleton.has(NodeKind::kChildGraph) &&
+      predict_lanes(*result).count >= predict_lanes(skeleton).count) {
     return std::nullopt;
   }
   return result;

@@ -68,19 +68,19 @@ Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order, co
       number[lanes[node]] = count++;
     }
   }
-  Lanes result{std::max<std::size_t>(count, order.empty() ? 0 : 1)};
-  result.of.reserve(order.size());
-  NodeIndex first = 0;
-  for (const NodeIndex node : order) {
-    const Lane lane = lanes[first];
-    first += graph.first[node + 1] - graph.first[node];
-    result.of.push_back(lane == kNoLane ? 0 : number[lane]);
+  Lanes result{std::max<std::size_t>(count, order.empty() ? 0 : 1), std::vector<Lane>(order.size())};
+  const bool nested = order.size() != graph.dag.size();
+  for (NodeIndex i = 0, first = 0; i < order.size(); ++i) {
+    result.of[i] = lanes[first] == kNoLane ? 0 : number[lanes[first]];
+    first += nested ? graph.first[order[i] + 1] - graph.first[order[i]] : 1;
   }
   return result;
 }
 
-Lanes predict_lanes(const Graph& graph) {
-  return predict_lanes(flatten(graph), present_order(graph.nodes.size()));
+Lanes predict_lanes(const Graph& graph) { return predict_lanes(Skeleton(graph)); }
+
+Lanes predict_lanes(const Skeleton& graph) {
+  return predict_lanes(graph.flat(), present_order(graph.nodes().size()));
 }
 
 Lanes lanes_of(const Graph& graph) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "passes/driver_view.hpp"
+#include "passes/skeleton.hpp"
 
 namespace inlane {
 
@@ -16,6 +17,7 @@ struct Lanes {
 // `count` includes lanes inside child graphs. A child-graph node is listed with the lane of its first node,
 // and an empty node that the driver drops with lane 0.
 Lanes predict_lanes(const Graph& graph);
+Lanes predict_lanes(const Skeleton& graph);
 
 // The same, were the graph's own nodes created in `order`.
 Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order);

@@ -21,11 +21,12 @@ NodeIndex culprit_for(NodeIndex opener, const Graph& graph, const Dag& dag, cons
   return opener;
 }
 
-Chains likeliest_chains(const Graph& graph, const Dag& dag) {
+Chains likeliest_chains(const Skeleton& graph) {
   if (std::optional<Chains> captured = captured_chains(graph)) {
     return *std::move(captured);
   }
-  const FlatGraph flat = flatten(graph);
+  const Dag& dag = graph.dag();
+  const FlatGraph flat = graph.flat();
   return std::ranges::min(
       {first_parent_chains(dag), latest_parent_chains(dag)}, {},
       [&](const Chains& chains) { return predict_lanes(flat, demand_order(dag, chains)).count; });
@@ -72,8 +73,9 @@ std::vector<Culprit> culprits_in(const Graph& graph, const Lanes& lanes) {
 }
 
 std::vector<EarlyBranch> early_branches(const Graph& graph) {
-  const Dag dag(graph);
-  const Chains chains = likeliest_chains(graph, dag);
+  const Skeleton skeleton(graph);
+  const Dag& dag = skeleton.dag();
+  const Chains chains = likeliest_chains(skeleton);
   std::vector<EarlyBranch> branches;
   std::map<std::pair<std::string_view, std::string_view>, std::size_t> known;
   for (NodeIndex join = 0; join < dag.size(); ++join) {

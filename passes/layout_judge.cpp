@@ -53,14 +53,13 @@ bool is_layered(const Dag& dag, const Chains& streams) {
   return true;
 }
 
-LayoutJudge::LayoutJudge(const Graph& graph, const Dag& dag)
-    : graph_(graph), dag_(dag), flat_(flatten(graph, dag)) {
-  const Order order = present_order(dag.size());
+LayoutJudge::LayoutJudge(const Skeleton& graph) : graph_(graph), dag_(graph.dag()), flat_(graph.flat()) {
+  const Order order = present_order(dag_.size());
   const DriverView view = driver_view(flat_, order);
   present_lanes_ = predict_lanes(flat_, order, view).count;
   present_replay_ = predict_replay(view);
   std::ranges::copy_if(order, std::back_inserter(touchy_roots_),
-                       [&](NodeIndex node) { return dag.parents(node).empty(); });
+                       [&](NodeIndex node) { return dag_.parents(node).empty(); });
   if (touchy_roots_.size() < kFewestTouchyRoots) {
     touchy_roots_.clear();
   }
@@ -69,7 +68,7 @@ LayoutJudge::LayoutJudge(const Graph& graph, const Dag& dag)
 std::optional<LayoutScore> LayoutJudge::score(std::span<const NodeIndex> order, const Dag* edges,
                                               const Chains& streams) const {
   const DriverView view =
-      edges == nullptr ? driver_view(flat_, order) : driver_view(flatten(graph_, *edges), order);
+      edges == nullptr ? driver_view(flat_, order) : driver_view(graph_.flat(*edges), order);
   const Lanes lanes = predict_lanes(flat_, order, view);
   if (lanes.count >= present_lanes_) {
     return std::nullopt;

@@ -22,7 +22,7 @@ bool is_layered(const Dag& dag, const Chains& streams);
 
 class LayoutJudge {
  public:
-  LayoutJudge(const Graph& graph, const Dag& dag);
+  explicit LayoutJudge(const Skeleton& graph);
 
   [[nodiscard]] std::size_t present_lanes() const { return present_lanes_; }
   [[nodiscard]] const FlatGraph& flat() const { return flat_; }
@@ -40,7 +40,7 @@ class LayoutJudge {
                                             std::span<const std::uint32_t> lanes,
                                             const Chains& streams) const;
 
-  const Graph& graph_;
+  const Skeleton& graph_;
   const Dag& dag_;
   FlatGraph flat_;
   Order touchy_roots_;

@@ -46,11 +46,11 @@ void wish_in_order(const Order& nodes, std::vector<Dag::Arc>& wishes) {
 
 class LayoutSearch {
  public:
-  explicit LayoutSearch(const Graph& graph)
+  explicit LayoutSearch(const Skeleton& graph)
       : graph_(graph),
-        dag_(graph),
-        judge_(graph, dag_),
-        rules_(graph, dag_),
+        dag_(graph.dag()),
+        judge_(graph),
+        rules_(graph),
         floor_(lower_bound_on_lanes(judge_.flat())) {
     // Only fewer lanes beat this, and in a large graph only a share of them, which bounds the rounds.
     constexpr std::size_t kLeastShare = 32;
@@ -165,8 +165,8 @@ class LayoutSearch {
     }
   }
 
-  const Graph& graph_;
-  Dag dag_;
+  const Skeleton& graph_;
+  const Dag& dag_;
   LayoutJudge judge_;
   OrderRules rules_;
   std::vector<Dag::Arc> wishes_;
@@ -178,7 +178,7 @@ class LayoutSearch {
 
 }  // namespace
 
-std::optional<Layout> better_layout(const Graph& graph, Edges edges) {
+std::optional<Layout> better_layout(const Skeleton& graph, Edges edges) {
   return LayoutSearch(graph).run(edges);
 }
 

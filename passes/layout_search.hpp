@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "capture/dag.hpp"
+#include "passes/skeleton.hpp"
 
 namespace inlane {
 
@@ -18,6 +18,6 @@ struct Layout {
 };
 
 // A layout that the verifier and the judge allow and that has fewer predicted lanes, if a candidate does.
-std::optional<Layout> better_layout(const Graph& graph, Edges edges);
+std::optional<Layout> better_layout(const Skeleton& graph, Edges edges);
 
 }  // namespace inlane

@@ -57,7 +57,7 @@ bool replace_memsets(Graph& graph) {
   const Order present = present_order(dag.size());
   std::vector<bool> stays(dag.size());
   std::fill_n(stays.begin(), memsets.front(), true);
-  graph = reordered(graph, OrderRules(graph, dag).nearest(present, std::move(stays)));
+  graph = reordered(graph, OrderRules(Skeleton(graph)).nearest(present, std::move(stays)));
   return true;
 }
 

@@ -5,14 +5,15 @@
 
 namespace inlane {
 
-OrderRules::OrderRules(const Graph& graph, const Dag& dag) : takes_turn_(dag.size()) {
+OrderRules::OrderRules(const Skeleton& graph) : takes_turn_(graph.dag().size()) {
+  const Dag& dag = graph.dag();
   const bool several_sinks = sinks_of(dag).size() > 1;
   for (NodeIndex node = 0; node < dag.size(); ++node) {
-    const Work& work = graph.nodes[node].work;
-    if (work.fixed || (several_sinks && dag.children(node).empty())) {
+    const Skeleton::Traits& traits = graph.nodes()[node];
+    if (traits.fixed || (several_sinks && dag.children(node).empty())) {
       pinned_.push_back(node);
     }
-    if (work.may_wait) {
+    if (traits.may_wait) {
       turns_.push_back(node);
       takes_turn_[node] = true;
     }
@@ -26,16 +27,16 @@ Order OrderRules::nearest(std::span<const NodeIndex> wanted, std::vector<bool> s
   auto turn =
       std::ranges::find_if(std::views::reverse(turns_), [&](NodeIndex node) { return stays[node]; }).base();
   std::for_each(turns_.begin(), turn, pin);
-  Order order;
-  order.reserve(wanted.size());
+  Order order(wanted.size());
+  auto next = order.begin();
   for (NodeIndex node = 0; node < stays.size(); ++node) {
     if (stays[node]) {
-      order.push_back(node);
+      *next++ = node;
     }
   }
   for (const NodeIndex node : wanted) {
     if (!stays[node]) {
-      order.push_back(takes_turn_[node] ? *turn++ : node);
+      *next++ = takes_turn_[node] ? *turn++ : node;
     }
   }
   return order;

@@ -4,13 +4,13 @@
 #include <span>
 #include <vector>
 
-#include "capture/dag.hpp"
+#include "passes/skeleton.hpp"
 
 namespace inlane {
 
 class OrderRules {
  public:
-  OrderRules(const Graph& graph, const Dag& dag);
+  explicit OrderRules(const Skeleton& graph);
 
   // The nodes that may wait on another GPU, and so keep their order.
   [[nodiscard]] const Order& turns() const { return turns_; }

@@ -6,7 +6,6 @@
 
 #include "capture/error.hpp"
 #include "capture/reachability.hpp"
-#include "passes/implied_edges.hpp"
 #include "passes/lane_model.hpp"
 #include "passes/memset_kernel.hpp"
 
@@ -20,17 +19,16 @@ void require(bool holds, NodeIndex id, const char* problem) {
 }
 
 // Each node's id, by position.
-Order ids_of(const Graph& graph) {
-  Order ids;
-  ids.reserve(graph.nodes.size());
-  std::ranges::transform(graph.nodes, std::back_inserter(ids), &Node::id);
+Order ids_of(const Skeleton& graph) {
+  Order ids(graph.nodes().size());
+  std::ranges::transform(graph.nodes(), ids.begin(), &Skeleton::Traits::id);
   return ids;
 }
 
 // Finds the nodes of one graph in another, where they stand in another order.
 class Whereabouts {
  public:
-  Whereabouts(const Graph& before, const Graph& after) : in_before(ids_of(after)) {
+  Whereabouts(const Skeleton& before, const Skeleton& after) : in_before(ids_of(after)) {
     const Order position = positions_in(ids_of(before));
     std::vector<bool> seen(position.size());
     for (NodeIndex& entry : in_before) {
@@ -42,7 +40,7 @@ class Whereabouts {
 
   [[nodiscard]] bool same_parents(const Node& was, const Node& now) const {
     return std::ranges::equal(was.parents, now.parents, [&](const Edge& old_edge, const Edge& new_edge) {
-      return new_edge.from < in_before.size() && Edge{in_before[new_edge.from], new_edge.data} == old_edge;
+      return Edge{in_before[new_edge.from], new_edge.data} == old_edge;
     });
   }
 
@@ -64,38 +62,46 @@ void verify_valid(const Graph& graph) {
 }
 
 // `rewired` lists the positions in `after` of the nodes whose parents differ.
-void verify_implied_edges(const Graph& before, const Graph& after, const Order& in_before,
+void verify_implied_edges(const Skeleton& before, const Skeleton& after, const Order& in_before,
                           const Order& rewired) {
-  verify_valid(after);
   const Order in_after = positions_in(in_before);
-  const Reachability old_order(full_edges_of(before));
-  const Reachability new_order(firm_edges_of(after));
-  for (const NodeIndex at : rewired) {
-    const Node& now = after.nodes[at];
-    const Node& was = before.nodes[in_before[at]];
-    require(!has_special_edge(was) && !has_special_edge(now), now.id,
+  const Reachability old_order(before.full_edges());
+  const Reachability new_order(after.firm_edges());
+  for (const NodeIndex now : rewired) {
+    const NodeIndex was = in_before[now];
+    const NodeIndex id = after.nodes()[now].id;
+    const std::span<const NodeIndex> parents = after.dag().parents(now);
+    require(!before.nodes()[was].has_special_edge && !after.nodes()[now].has_special_edge, id,
             "has a programmatic edge, and its parents changed");
-    for (const Edge& edge : now.parents) {
-      require(old_order.reaches(in_before[edge.from], in_before[at]), now.id,
-              "has a new parent that it did not wait for");
+    for (const NodeIndex parent : parents) {
+      require(old_order.reaches(in_before[parent], was), id, "has a new parent that it did not wait for");
     }
-    for (const Edge& edge : was.parents) {
-      require(new_order.reaches(in_after[edge.from], at) ||
-                  std::ranges::count(now.parents, Edge{in_after[edge.from]}) > 0,
-              now.id, "no longer waits for one of its parents");
+    for (const NodeIndex parent : before.dag().parents(was)) {
+      require(std::ranges::count(parents, in_after[parent]) > 0 || new_order.reaches(in_after[parent], now),
+              id, "no longer waits for one of its parents");
     }
   }
 }
 
-void verify_structure(const Graph& before, const Graph& after, bool allow_fills) {
+Skeleton skeleton_of(const Graph& graph) {
+  try {
+    return Skeleton(graph);
+  } catch (const InputError& error) {
+    throw VerifierError(error.what());
+  }
+}
+
+// Returns the skeletons of both.
+std::pair<Skeleton, Skeleton> verify_structure(const Graph& before, const Graph& after, bool allow_fills) {
   if (after.nodes.size() != before.nodes.size()) {
     throw VerifierError("the graph had " + std::to_string(before.nodes.size()) + " nodes and now has " +
                         std::to_string(after.nodes.size()));
   }
   verify_record(before, after);
-  const Whereabouts where(before, after);
+  std::pair skeletons{skeleton_of(before), skeleton_of(after)};
+  const Whereabouts where(skeletons.first, skeletons.second);
   const std::size_t kept = count_kept(after);
-  const Order sinks = sinks_of(Dag(before));
+  const Order sinks = sinks_of(skeletons.first.dag());
   NodeIndex last_waiter = 0;
   Order rewired;
   for (NodeIndex i = 0; i < after.nodes.size(); ++i) {
@@ -117,8 +123,10 @@ void verify_structure(const Graph& before, const Graph& after, bool allow_fills)
     }
   }
   if (!rewired.empty()) {
-    verify_implied_edges(before, after, where.in_before, rewired);
+    verify_valid(after);
+    verify_implied_edges(skeletons.first, skeletons.second, where.in_before, rewired);
   }
+  return skeletons;
 }
 
 void verify_added_nodes(const Graph& before, const Graph& after) {
@@ -202,9 +210,9 @@ void verify_added_order(const Graph& before, const Graph& after) {
 void verify_fills(const Graph& before, const Graph& after) { verify_structure(before, after, true); }
 
 LaneCounts verify(const Graph& before, const Graph& after) {
-  verify_structure(before, after, false);
-  const std::size_t was = predict_lanes(before).count;
-  const std::size_t now = predict_lanes(after).count;
+  const auto [old_skeleton, new_skeleton] = verify_structure(before, after, false);
+  const std::size_t was = predict_lanes(old_skeleton).count;
+  const std::size_t now = predict_lanes(new_skeleton).count;
   if (now >= was) {
     throw VerifierError("it takes the graph from " + std::to_string(was) + " to " + std::to_string(now) +
                         " predicted lanes, which is no gain");
