@@ -17,7 +17,7 @@ namespace {
 
 struct Job {
   Recording recording;
-  bool was_read = false;  // `recording.before` holds the graph
+  bool was_read = false;  // `recording` holds the graph, as far as the report needs it
   LaneCounts lanes;       // `after` counts only if the rewrite is used
   FinishedCapture capture;
   std::vector<Watch> watches;
@@ -80,6 +80,12 @@ void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
   } else {
     job.plan =
         std::make_shared<const Plan>(recording.before, *recording.after, context_of(job.capture.record));
+    if (!accesses) {
+      // Nothing reports on the nodes. The clone can take their memory while it is still in the cache.
+      recording.before = {};
+      recording.after.emplace();
+      job.capture.record = {};
+    }
     try {
       job.clone = rewrite_clone(graph, *job.plan, job.capture.notes.get());
     } catch (const driver::Error& error) {
