@@ -39,6 +39,8 @@ target_link_libraries(inlane_plugin PUBLIC inlane_passes inlane_cuda_headers)
 set_target_properties(inlane_plugin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 # These are slow enough to gain more from running side by side.
 set_source_files_properties(intercept.cpp log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# It needs an object of its own, so that a test can have the linker stand between it and driver.cpp.
+set_source_files_properties(loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Link-time optimisation cannot see the symbols that the assembly stubs define and use.
 target_compile_options(inlane_plugin PRIVATE -fno-lto -fno-plt)
 

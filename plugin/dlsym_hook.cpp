@@ -10,15 +10,15 @@ namespace {
 
 void* find_intercepted(void* handle, const char* symbol) {
   const std::size_t entry = find_entry(symbol).value_or(0);
-  const void* in_driver = loader::driver_symbol(symbol);
   const void* plain = loader::libc_dlsym()(handle, symbol);
+  const bool in_driver = loader::is_drivers(symbol, plain);
   if (is_own_export(entry, plain) && loader::next_symbol(symbol) == nullptr) {
     // Our export must not make the program believe that there is a driver. This fails, and sets dlerror().
     void* volatile missing = loader::libc_dlsym()(RTLD_NEXT, symbol);  // volatile: no tail call
     return missing;
   }
   void* found = loader::next_dlsym()(handle, symbol);
-  return found != nullptr && plain == in_driver ? wrap(entry, found) : found;
+  return found != nullptr && in_driver ? wrap(entry, found) : found;
 }
 
 void* find_unknown_version(void* handle, const char* symbol) {

@@ -53,6 +53,8 @@ void* next_symbol(const char* name) noexcept {
   return next == nullptr ? driver_symbol(name) : next;
 }
 
+bool is_drivers(const char* name, const void* address) noexcept { return driver_symbol(name) == address; }
+
 void* global_symbol(const char* name) noexcept {
   static constinit std::atomic<void*> cache;
   return quietly(libc_dlsym()(cached(cache, [] { return dlopen(nullptr, RTLD_LAZY); }), name));

@@ -23,6 +23,9 @@ void* driver_symbol(const char* name) noexcept;
 // A later preload's definition if there is one, or else the driver's.
 void* next_symbol(const char* name) noexcept;
 
+// Whether `address` is what driver_symbol() gives.
+bool is_drivers(const char* name, const void* address) noexcept;
+
 // What the program itself would find, or null.
 void* global_symbol(const char* name) noexcept;
 

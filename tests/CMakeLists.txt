@@ -49,6 +49,17 @@ target_compile_options(unit_tests PRIVATE -O0)
 # The same library with another registry, whose passes are wrong on purpose.
 inlane_add_preload(inlane_wrong plugin/programs/wrong_registry.cpp)
 
+# The same library, any of whose own driver calls can be made to fail.
+set(driver_symbol _ZN6inlane6loader13driver_symbolEPKc)
+add_library(failing_driver SHARED EXCLUDE_FROM_ALL stress/failing_driver.cpp)
+target_include_directories(failing_driver PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(failing_driver PRIVATE INLANE_DRIVER_SYMBOL="${driver_symbol}")
+target_link_libraries(failing_driver PRIVATE inlane_cuda_headers ${CMAKE_DL_LIBS})
+inlane_add_preload(inlane_failing)
+target_link_libraries(inlane_failing PRIVATE failing_driver)
+target_link_options(inlane_failing PRIVATE LINKER:--wrap=${driver_symbol})
+set_target_properties(inlane_failing PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+
 # Other people's preloads.
 foreach(name IN ITEMS next_preload dlsym_preload dying_preload)
   add_library(${name} SHARED plugin/programs/${name}.cpp)

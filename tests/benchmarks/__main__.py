@@ -12,10 +12,11 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.workers import Workers
+from benchmarks.workers import SLOWER, Workers
 from support.processes import BUILT, TESTS, has_gpu, run
 
 HERE = Path(__file__).parent
+COPIES = 5
 MEMSET_KERNEL = {"preload": True, "INLANE_PASSES": "+memset-kernel"}
 
 
@@ -35,14 +36,16 @@ def lanes(options):
         widths = sum(row["width"] for row in rows)
 
         def column(side, timing, rows=rows, widths=widths):
-            traced, ratios = [row["traced"][side] for row in rows], [row[timing] for row in rows]
+            traced, ratios = [row["traced"][side] for row in rows], [row[timing]["gpu"] for row in rows]
             return [
                 f"{sum(traced)} = {sum(traced) / widths:.3f}x",
                 sum(row["traced"][side] == row["width"] for row in rows),
                 sum(row["traced"][side] > row["traced"][0] for row in rows),
                 sum(row["traced"][side] == row["predicted"][side] for row in rows),
                 *(f"{summary(ratios):.3f}" for summary in (statistics.median, max)),
-                sum(ratio > 1.02 for ratio in ratios),
+                sum(ratio > SLOWER for ratio in ratios),
+                sum(row[timing].get("again", 0) > SLOWER for row in rows),
+                sum(row[timing]["host"] > SLOWER for row in rows),
             ]
 
         names = [
@@ -52,6 +55,7 @@ def lanes(options):
             "counts that the model predicts",
         ]
         names += ["replay time, median", "replay time, worst", "graphs over 2% slower"]
+        names += ["  and so again, instantiated anew", "  or by the host's clock"]
         table(
             f"{len(rows)} {name} captures, whose widths total {widths}",
             ["", "untouched", "with inlane"],
@@ -62,15 +66,16 @@ def lanes(options):
 def memsets(_):
     modes = {"no preload": {}, "memset-kernel": MEMSET_KERNEL}
     rows = []
-    with Workers([BUILT / "driver_costs"], modes, copies=3) as workers:
-        for what in ("launch", "replay"):
+    with Workers([BUILT / "driver_costs"], modes, COPIES) as workers:
+        for what, rounds in [("launch", 3), ("replay", 1)]:
             jobs = [
                 ("no preload", f"{what} with kernels"),
-                *((mode, f"{what} with memsets") for mode in modes),
+                ("no preload", f"{what}, control"),
+                *((mode, f"{what}, memsets") for mode in modes),
             ]
-            kernels, *ratios = workers.compare(jobs, 15)
+            kernels, *ratios = workers.medians(jobs, rounds)
             rows.append([what, f"{kernels:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
-    table("40 memsets among 800 kernels", ["", "as kernels (us)", *modes], *rows)
+    table("40 memsets among 800 kernels", ["", "as kernels (us)", "control", *modes], *rows)
 
 
 def costs(title, command, rounds):
@@ -82,11 +87,11 @@ def costs(title, command, rounds):
             "--out --strict": {"preload": True, "INLANE_OUT": out, "INLANE_STRICT": 1},
         }
         rows = []
-        with Workers(command, modes, copies=3) as workers:
+        with Workers(command, modes, COPIES) as workers:
             for name, count in rounds.items():
                 *light, heavy = [(mode, name) for mode in modes]
                 plain, *ratios = workers.compare(light, count)
-                ratios += workers.compare([light[0], heavy], 3)[1:]
+                ratios += workers.compare([light[0], heavy], 2)[1:]
                 rows.append([name, f"{plain:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
     table(title, ["", "no preload (us)", *list(modes)[1:]], *rows)
 
@@ -94,8 +99,8 @@ def costs(title, command, rounds):
 def driver(_):
     rounds = {
         "launch a kernel": 25,
-        "launch a chain of 100": 25,
-        "launch 800 forked nodes": 15,
+        "launch a chain of 100": 50,
+        "launch 800 forked nodes": 60,
         "update 800 forked nodes": 15,
         "update them between replays": 15,
         "update them with nothing new": 15,

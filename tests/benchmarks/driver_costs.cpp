@@ -1,4 +1,5 @@
-// A worker for the benchmark: reads the name of a measurement from each line, and answers in microseconds.
+// A worker for the benchmark: reads the name of a measurement from each line, and answers in microseconds,
+// or with a ratio.
 #include <algorithm>
 #include <chrono>
 #include <functional>
@@ -14,6 +15,11 @@ namespace {
 
 constexpr std::uint32_t kSpinCycles = 3000;  // some 2 us
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
 // The median time of `action`. The stream is idle at each start, after a replay of `before` if there is one.
 double median_time(const MixProgram& program, std::size_t samples, const std::function<void()>& action,
                    CUgraphExec before = nullptr) {
@@ -28,8 +34,22 @@ double median_time(const MixProgram& program, std::size_t samples, const std::fu
     time = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
   }
   program.finish();
-  std::ranges::sort(times);
-  return times[samples / 2];
+  return median(times);
+}
+
+// The median ratio of neighbouring samples. The host time of a launch that follows a long wait can drift
+// threefold within a second, which is too fast for processes that take turns.
+std::function<double()> ratio_of(const std::function<double()>& one, const std::function<double()>& other) {
+  return [=] {
+    std::vector<double> ratios(40);
+    for (std::size_t i = 0; i < ratios.size(); ++i) {
+      const bool swapped = i % 2 == 1;
+      const double first = swapped ? other() : one();
+      const double second = swapped ? one() : other();
+      ratios[i] = swapped ? second / first : first / second;
+    }
+    return median(ratios);
+  };
 }
 
 // 800 kernels, of which one in four is side work that was recorded early. If that takes turns on several
@@ -119,18 +139,24 @@ void serve() {
       program.launch(0, 1);
     }
   };
+  const auto against_kernels = [&](bool memsets, bool until_done) {
+    return ratio_of(launches(chain(program, memsets), 1, until_done),
+                    launches(chain(program, false), 1, until_done));
+  };
   const std::map<std::string, std::function<double()>> measurements = {
       {"launch a kernel", [&] { return median_time(program, 15, hundred_kernels) / 100; }},
-      {"launch a chain of 100", launches(program.capture(hundred_kernels), 41, false)},
-      {"launch 800 forked nodes", launches(forked(program, 1), 25, false)},
+      {"launch a chain of 100", launches(program.capture(hundred_kernels), 21, false)},
+      {"launch 800 forked nodes", launches(forked(program, 1), 7, false)},
       {"update 800 forked nodes", updates(1, 1)},
       {"update them between replays", updates(1, 1, true)},
       {"update them with nothing new", updates(1, 0)},
       {"update 800 nodes whose edges changed", updates(3, 1)},
-      {"launch with memsets", launches(chain(program, true), 15, false)},
       {"launch with kernels", launches(chain(program, false), 15, false)},
-      {"replay with memsets", launches(chain(program, true), 3, true)},
-      {"replay with kernels", launches(chain(program, false), 3, true)}};
+      {"launch, control", against_kernels(false, false)},
+      {"launch, memsets", against_kernels(true, false)},
+      {"replay with kernels", launches(chain(program, false), 3, true)},
+      {"replay, control", against_kernels(false, true)},
+      {"replay, memsets", against_kernels(true, true)}};
   std::cout << "ready\n" << std::flush;
   for (std::string name; std::getline(std::cin, name);) {
     std::cout << measurements.at(name)() << '\n' << std::flush;

@@ -10,15 +10,18 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import count
 from pathlib import Path
 
 import torch
 
 import inlane
+from benchmarks.workers import SLOWER
 from support import cuda
 from support.scripts import Launch, Scripted, Wait, random_script
 
 COPIES, ROUNDS, LAUNCHES = 5, 5, 4
+SPIN_CYCLES = 400_000
 
 
 def layered_script(layers, sides, pool, nested):
@@ -46,7 +49,7 @@ def traced_lanes(program, executables):
     with tempfile.TemporaryDirectory() as folder:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             for executable in executables:
-                time_of(program, executable, 1)
+                host_time(program, executable, 1)
         profile.export_chrome_trace(f"{folder}/trace.json")
         events = json.loads(Path(folder, "trace.json").read_text())["traceEvents"]
     streams = defaultdict(list)
@@ -57,7 +60,7 @@ def traced_lanes(program, executables):
     return [(len(set(used)), len(used)) for _, used in sorted(streams.items())]
 
 
-def time_of(program, executable, launches):
+def host_time(program, executable, launches=LAUNCHES):
     start = time.perf_counter()
     for _ in range(launches):
         program.cu.cuGraphLaunch(executable, program.streams[0])
@@ -65,38 +68,65 @@ def time_of(program, executable, launches):
     return time.perf_counter() - start
 
 
-def replay_times(program, sides):
-    """Each side is several executables of one graph, since even those differ by a few percent."""
-    everyone = [one for copies in zip(*sides, strict=True) for one in copies]
-    rounds = [{one: time_of(program, one, LAUNCHES) for one in everyone} for _ in range(1 + ROUNDS)][1:]
-    return [statistics.mean(statistics.median(row[one] for row in rounds) for one in side) for side in sides]
+def gpu_time(program, executable):
+    """The launches queue up behind a kernel that spins, since a busy host can be slower than the graph."""
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    for doublings in count():
+        torch.cuda._sleep(SPIN_CYCLES << doublings)
+        start.record()
+        for _ in range(LAUNCHES):
+            program.cu.cuGraphLaunch(executable, program.streams[0])
+        end.record()
+        in_time = not start.query()
+        end.synchronize()
+        if in_time:
+            return start.elapsed_time(end)
+
+
+def replay_ratios(program, graph, clocks):
+    """The control, more executables of the plain graph, shows how far timings differ by chance."""
+    cu, sides = program.cu, {"plain": [], "control": [], "replay": []}
+    for _ in range(COPIES):
+        for name, side in sides.items():
+            with inlane.graph_label("rewritten" if name == "replay" else "plain"):
+                side.append(cu.instantiate(graph))
+    everyone = [one for copies in zip(*sides.values(), strict=True) for one in copies]
+    ratios = {"control": {}, "replay": {}}
+    for key, clock in clocks.items():
+        rounds = [{one: clock(program, one) for one in everyone} for _ in range(1 + ROUNDS)][1:]
+        times = {
+            name: sum(statistics.median(row[one] for row in rounds) for one in side)
+            for name, side in sides.items()
+        }
+        for name, by_clock in ratios.items():
+            by_clock[key] = times[name] / times["plain"]
+    for executable in everyone:
+        cu.cuGraphExecDestroy(executable)
+    return ratios
 
 
 def measure(program, scripts):
-    """The control, more executables of the plain graph, shows how far timings differ by chance."""
     cu, rows, executables = program.cu, [], []
     for script in scripts:
         graph, steps = program.capture(script)
         predicted = inlane.read(graph)
-        start = inlane.totals().lanes_after
-        rewritten = [cu.instantiate(graph)]
-        lanes_after = inlane.totals().lanes_after - start
-        rewritten += [cu.instantiate(graph) for _ in range(COPIES - 1)]
         with inlane.graph_label("plain"):
-            plain, control = ([cu.instantiate(graph) for _ in range(COPIES)] for _ in range(2))
+            executables.append(cu.instantiate(graph))
+        start = inlane.totals().lanes_after
+        executables.append(cu.instantiate(graph))
+        lanes_after = inlane.totals().lanes_after - start
+        ratios = replay_ratios(program, graph, {"host": host_time, "gpu": gpu_time})
+        for name, by_clock in ratios.items():
+            if by_clock["gpu"] > SLOWER:
+                by_clock |= replay_ratios(program, graph, {"again": gpu_time})[name]
         cu.cuGraphDestroy(graph)
-        times = replay_times(program, [plain, control, rewritten])
-        executables += [plain.pop(), rewritten.pop()]
-        for executable in plain + control + rewritten:
-            cu.cuGraphExecDestroy(executable)
         rows.append(
             {
                 "nodes": len(steps),
                 "width": predicted.width,
                 "predicted": [predicted.lanes, lanes_after],
-                "control": times[1] / times[0],
-                "replay": times[2] / times[0],
                 "script": script_text(script),
+                **ratios,
             }
         )
     traced = iter(traced_lanes(program, executables))
@@ -114,21 +144,22 @@ def script_text(script):
     )
 
 
-def main(seed, count):
+def main(seed, size):
     torch.zeros(1, device="cuda")
     program, generator = Scripted(cuda.Cuda("cuda13")), random.Random(seed)
+    torch.cuda.set_stream(torch.cuda.ExternalStream(program.streams[0]))
     scripts = [
         random_script(
             generator, generator.randint(12, 100), generator.randint(2, 8), ends=generator.random() < 0.75
         )
-        for _ in range(count)
+        for _ in range(size)
     ]
     layered = [
         layered_script(20, sides, pool, nested)
         for sides, pool in [(1, 1), (1, 4), (2, 2), (3, 3), (3, 7), (6, 6), (9, 9)]
         for nested in (0, 1)
     ]
-    rows = [row for start in range(0, count, 100) for row in measure(program, scripts[start : start + 100])]
+    rows = [row for start in range(0, size, 100) for row in measure(program, scripts[start : start + 100])]
     print(json.dumps({"random": rows, "layered": measure(program, layered)}))
 
 

@@ -9,6 +9,8 @@ from contextlib import ExitStack
 
 from support.processes import environment
 
+SLOWER = 1.02  # executables of one graph differ by about this much
+
 
 class Workers(ExitStack):
     """Several for each mode, since its memory layout alone makes a process a little faster or slower."""
@@ -37,6 +39,13 @@ class Workers(ExitStack):
             print(job[1], file=worker.stdin, flush=True)
             times[job].append(float(worker.stdout.readline()))
         return [statistics.mean(times[job]) for job in jobs]
+
+    def medians(self, jobs, rounds):
+        """Each job's own answer, as the median over the rounds."""
+        return [
+            statistics.median(column)
+            for column in zip(*(self._round(jobs) for _ in range(rounds)), strict=True)
+        ]
 
     def compare(self, jobs, rounds):
         """Each job is a mode and a measurement. Returns the first's time, and the others' ratios to it.

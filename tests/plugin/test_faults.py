@@ -93,12 +93,13 @@ def test_an_output_folder_that_cannot_be_written(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"), [("size=4k", "No space left on device"), ("ro", "Read-only file system")]
 )
-def test_an_output_folder_that_is_full_or_read_only(options, message, tmp_path):
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_an_output_folder_that_is_full_or_read_only(driver, options, message, tmp_path):
     script = 'mount -t tmpfs -o "$1" none "$0" && shift && "$@" && ls -A "$0"'
     in_own_mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path, options]
     if subprocess.run([*in_own_mount, "true"], capture_output=True).returncode != 0:
         pytest.skip("needs a mount namespace")
-    result = run([*in_own_mount, BUILT / "fork_join"], preload=True, INLANE_OUT=tmp_path)
+    result = run([*in_own_mount, BUILT / "fork_join"], driver=driver, preload=True, INLANE_OUT=tmp_path)
     assert result.stderr.count(message) == 1
     assert summaries(result) == [(1, 1, 0, 21, 2)]
     assert "json" not in result.stdout
@@ -115,10 +116,11 @@ cu.instantiate(layered(cu).graph)
     assert not any(tmp_path.iterdir())
 
 
-def test_a_process_that_is_killed_while_it_writes_leaves_only_whole_recordings(tmp_path):
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_process_that_is_killed_while_it_writes_leaves_only_whole_recordings(driver, tmp_path):
     code = "for _ in range(2): cu.instantiate(layered(cu).graph)"
     preloads = [VARIANT.library, BUILT / "libdying_preload.so"]
-    run_python(code, status=-signal.SIGKILL, preload=preloads, INLANE_OUT=tmp_path)
+    run_python(code, status=-signal.SIGKILL, driver=driver, preload=preloads, INLANE_OUT=tmp_path)
     assert [file.stat().st_size > 0 for file in tmp_path.glob(".*.tmp")] == [True]
     shown = json.loads(run([*INLANE, "show", tmp_path, "--json"], driver=None).stdout)
     assert [graph["number"] for graph in shown["graphs"]] == [1]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support.processes import TESTS, run
+from support.processes import BUILT, TESTS, needs_gpu, run
 
 ALWAYS = {
     "cuStreamGetCaptureInfo_v3",
@@ -16,6 +16,11 @@ ALWAYS = {
 
 
 @pytest.mark.parametrize(
+    ("driver", "preload"),
+    [("standin", True), pytest.param("real", [BUILT / "libinlane_failing.so"], marks=needs_gpu)],
+    ids=["standin", "real"],
+)
+@pytest.mark.parametrize(
     ("variables", "also"),
     [
         ({}, set()),
@@ -24,8 +29,8 @@ ALWAYS = {
     ],
     ids=["default", "memset-kernel", "checks"],
 )
-def test_the_program_goes_on_with_the_right_results(variables, also):
+def test_the_program_goes_on_with_the_right_results(driver, preload, variables, also):
     program = TESTS / "stress" / "programs" / "failing_calls.py"
-    result = run([sys.executable, program], preload=True, STANDIN_DEVICES=1, **variables)
+    result = run([sys.executable, program], driver=driver, preload=preload, STANDIN_DEVICES=1, **variables)
     assert json.loads(result.stdout).keys() >= ALWAYS | also
     assert "whose edges or memsets were changed" in result.stderr

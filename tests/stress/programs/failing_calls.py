@@ -1,12 +1,13 @@
 """Runs one program again and again, failing the next of inlane's own driver calls each time.
 
-Prints how often each function failed. It needs the stand-in driver.
+Prints how often each function failed. The failures come from libinlane_failing.so if that is the preload, and
+else from the stand-in driver, which spares the function that the program is calling.
 """
 
 import json
 import random
 from collections import Counter
-from ctypes import byref, c_char_p, c_int, c_uint64
+from ctypes import CDLL, byref, c_char_p, c_int, c_uint64
 from itertools import count
 
 from support import cuda
@@ -43,21 +44,23 @@ def scenario(program):
 
 
 def main():
-    program = Scripted(Announcing())
-    library = program.cu.library
-    library.standin_fail_other_call.restype = c_char_p
-    failures = Counter()
+    fail = getattr(CDLL(None), "fail_own_call", None)
+    cu = cuda.Cuda() if fail else Announcing()
+    fail = fail or cu.library.standin_fail_other_call
+    fail.restype = c_char_p
+    live_graphs = cu.library.standin_live_graphs if cu.is_standin else lambda: None
+    program, failures = Scripted(cu), Counter()
     for nth in count(1):
-        graphs = library.standin_live_graphs()
-        library.standin_fail_other_call(nth)
+        graphs = live_graphs()
+        fail(nth)
         try:
             scenario(program)
         except Exception as error:
-            raise SystemExit(f"call {nth}, {library.standin_fail_other_call(0)}: {error!r}") from error
-        if not (symbol := library.standin_fail_other_call(0)):
+            raise SystemExit(f"call {nth}, {fail(0)}: {error!r}") from error
+        if not (symbol := fail(0)):
             break
         failures[symbol.decode()] += 1
-        assert library.standin_live_graphs() == graphs or symbol == b"cuGraphDestroy", symbol
+        assert live_graphs() == graphs or symbol == b"cuGraphDestroy", symbol
     print(json.dumps(failures))
 
 
