@@ -14,6 +14,13 @@ using std::chrono::nanoseconds;
 constexpr std::size_t kFewestTouchyRoots = 3;
 constexpr nanoseconds kShuffledRoots{1500};  // as much as their starts lie apart
 
+// With touchy roots, the model can be off by this much. That is only measurable in a short graph.
+nanoseconds doubt_in(nanoseconds replay) {
+  constexpr nanoseconds kError{600};
+  constexpr std::int64_t kUnmeasurable = 50;  // one part in this many
+  return std::max(kError - replay / kUnmeasurable, nanoseconds());
+}
+
 // A few lanes are worth next to no time: 0.25% for 10. Many are worth more than the model, which does not
 // know the kernels, could speak against them: 4% for 40.
 nanoseconds worth_of(std::size_t lanes, nanoseconds replay) {
@@ -79,7 +86,8 @@ std::optional<LayoutScore> LayoutJudge::score(std::span<const NodeIndex> order, 
   const nanoseconds replay = predict_replay(view) + (keeps_roots ? nanoseconds() : kShuffledRoots);
   const std::size_t saved = present_lanes_ - lanes.count;
   const std::size_t hops = count_main_hops(position, lanes.of, streams);
-  if (const nanoseconds loss = replay - present_replay_;
+  const nanoseconds doubt = touchy_roots_.empty() ? nanoseconds() : doubt_in(present_replay_);
+  if (const nanoseconds loss = replay + doubt - present_replay_;
       loss > worth_of(saved, present_replay_) &&
       (hops > 0 || loss > cost_of_giving_way(saved, dag_, streams))) {
     return std::nullopt;

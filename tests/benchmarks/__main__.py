@@ -172,7 +172,7 @@ def main():
     parts = {part.__name__: part for part in (passes, lanes, memsets, driver, pytorch, differential, cycles)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all")
-    parser.add_argument("--seed", type=int, default=1_000_000)
+    parser.add_argument("--seed", type=int, default=2_000_000)
     parser.add_argument("--programs", type=int, default=10_000)
     parser.add_argument("--cycles", type=int, default=100_000)
     parser.add_argument("--jobs", type=int, default=min(10, os.cpu_count()))

@@ -83,17 +83,21 @@ def gpu_time(program, executable):
             return start.elapsed_time(end)
 
 
+def shuffled(items):
+    return random.sample(items, len(items))
+
+
 def replay_ratios(program, graph, clocks):
     """The control, more executables of the plain graph, shows how far timings differ by chance."""
     cu, sides = program.cu, {"plain": [], "control": [], "replay": []}
-    for _ in range(COPIES):
-        for name, side in sides.items():
-            with inlane.graph_label("rewritten" if name == "replay" else "plain"):
-                side.append(cu.instantiate(graph))
-    everyone = [one for copies in zip(*sides.values(), strict=True) for one in copies]
+    # In a fixed order, one of two sides with the same graph can be 2% slower every time.
+    for name in shuffled([*sides] * COPIES):
+        with inlane.graph_label("rewritten" if name == "replay" else "plain"):
+            sides[name].append(cu.instantiate(graph))
+    everyone = [one for side in sides.values() for one in side]
     ratios = {"control": {}, "replay": {}}
     for key, clock in clocks.items():
-        rounds = [{one: clock(program, one) for one in everyone} for _ in range(1 + ROUNDS)][1:]
+        rounds = [{one: clock(program, one) for one in shuffled(everyone)} for _ in range(1 + ROUNDS)][1:]
         times = {
             name: sum(statistics.median(row[one] for row in rounds) for one in side)
             for name, side in sides.items()
@@ -145,6 +149,7 @@ def script_text(script):
 
 
 def main(seed, size):
+    random.seed(seed)
     torch.zeros(1, device="cuda")
     program, generator = Scripted(cuda.Cuda("cuda13")), random.Random(seed)
     torch.cuda.set_stream(torch.cuda.ExternalStream(program.streams[0]))

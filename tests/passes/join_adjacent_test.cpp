@@ -13,6 +13,7 @@
 namespace inlane::testing {
 namespace {
 
+using std::chrono_literals::operator""ns;
 using std::chrono_literals::operator""us;
 
 Graph result_of(const Graph& graph) { return join_adjacent(graph).value_or(graph); }
@@ -131,6 +132,24 @@ TEST(JoinAdjacent, KeepsManyRootsInTheirOrder) {
     }
   }
   EXPECT_GT(rewritten, 30);
+}
+
+TEST(JoinAdjacent, AShortGraphWithManyRootsHasToGainMoreThanTheModelCanBeOff) {
+  std::mt19937 random(9);
+  int rewritten = 0;
+  for (int round = 0; round < 1000; ++round) {
+    Graph graph = irregular(random, 14, 6);
+    for (Node& node : graph.nodes) {
+      erase_edges(node.parents, [](const Edge& edge) { return edge.from < 2; });
+    }
+    const auto roots =
+        std::ranges::count_if(graph.nodes, [](const Node& node) { return node.parents.empty(); });
+    if (const auto after = join_adjacent(graph); after && roots > 2 && replay_of(graph) < 17us) {
+      ++rewritten;
+      EXPECT_GT(replay_of(graph) - replay_of(*after), 250ns) << round;
+    }
+  }
+  EXPECT_GT(rewritten, 5);
 }
 
 TEST(JoinAdjacent, ItsResultDiffersOnlyInMovesEvenIfAllKernelsLookAlike) {
