@@ -84,11 +84,13 @@ Recorder::Recorder(StreamKey origin, Handle context, Frontier start) : origin_(o
 }
 
 StreamIndex Recorder::number(StreamKey stream) {
-  const auto [entry, is_new] = numbers_.try_emplace(stream, static_cast<StreamIndex>(frontiers_.size()));
-  if (is_new) {
-    frontiers_.emplace_back();
+  if (const auto known = numbers_.find(stream); known != numbers_.end()) {
+    return known->second;
   }
-  return entry->second;
+  const auto next = static_cast<StreamIndex>(frontiers_.size());
+  frontiers_.emplace_back();
+  numbers_.emplace(stream, next);
+  return next;
 }
 
 void Recorder::uses_context(Handle context) {
