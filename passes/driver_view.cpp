@@ -90,9 +90,9 @@ class Builder {
 
  private:
   struct State {
-    std::uint32_t source =
-        0;                 // when the latest unchained node that reaches it through chained ones is visited
-    bool reached = false;  // by a parent
+    // When the latest unchained node that reaches it through chained ones is visited.
+    std::uint32_t source = 0;
+    bool reached = false;      // by a parent
     bool after_other = false;  // some parent is no kernel
     bool dropped = false;
     bool merge = false;    // chained, from parents that differ in `source`

@@ -1,6 +1,7 @@
 // Stands between plugin/driver.cpp and any driver, in libinlane_failing.so, and fails one of the calls.
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
@@ -27,7 +28,7 @@ const char* g_failed = nullptr;
 
 template <std::size_t Slot, class... Words>
 CUresult forward(Words... words) {
-  if (g_calls_left > 0 && --g_calls_left == 0) {
+  if (std::exchange(g_calls_left, std::max(g_calls_left - 1, 0)) == 1) {
     g_failed = g_targets[Slot].name;
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
