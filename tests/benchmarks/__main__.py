@@ -67,7 +67,7 @@ def memsets(_):
     modes = {"no preload": {}, "memset-kernel": MEMSET_KERNEL}
     rows = []
     with Workers([BUILT / "driver_costs"], modes, COPIES) as workers:
-        for what, rounds in [("launch", 3), ("replay", 1)]:
+        for what, rounds in [("launch", 5), ("replay", 1)]:
             jobs = [
                 ("no preload", f"{what} with kernels"),
                 ("no preload", f"{what}, control"),

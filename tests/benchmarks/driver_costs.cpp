@@ -41,12 +41,11 @@ double median_time(const MixProgram& program, std::size_t samples, const std::fu
 // threefold within a second, which is too fast for processes that take turns.
 std::function<double()> ratio_of(const std::function<double()>& one, const std::function<double()>& other) {
   return [=] {
-    std::vector<double> ratios(40);
-    for (std::size_t i = 0; i < ratios.size(); ++i) {
-      const bool swapped = i % 2 == 1;
-      const double first = swapped ? other() : one();
-      const double second = swapped ? one() : other();
-      ratios[i] = swapped ? second / first : first / second;
+    std::vector<double> ratios(41);
+    for (double& ratio : ratios) {
+      // Strictly by turns, since an executable launches faster right after itself.
+      ratio = one();
+      ratio /= other();
     }
     return median(ratios);
   };

@@ -150,6 +150,8 @@ int allocation_nodes(Program& p) {
   }))[0];
 }
 
+// Where other processes keep the GPU busy, driver 580 now and then fails this with error 719, preloaded or
+// not.
 int conditional_nodes(Program& p) {
   cudaGraph_t graph = p.capture([&](int) { add<<<1, 1, 0, p.side>>>(p.words + 2, 1); });
   cudaGraphNodeParams params{cudaGraphNodeTypeConditional};
