@@ -10,6 +10,7 @@ import statistics
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.workers import SLOWER, Workers
@@ -78,7 +79,8 @@ def memsets(_):
     table("40 memsets among 800 kernels", ["", "as kernels (us)", "control", *modes], *rows)
 
 
-def costs(title, command, rounds):
+def costs(title, command, rounds, paired=()):
+    """For the names in `paired`, a worker gives its own ratio to the same call made past the preload."""
     with tempfile.TemporaryDirectory() as out:
         modes = {
             "no preload": {},
@@ -88,6 +90,10 @@ def costs(title, command, rounds):
         }
         rows = []
         with Workers(command, modes, COPIES) as workers:
+            for name in paired:
+                jobs = [("no preload", name), *((mode, f"{name}, ratio") for mode in list(modes)[1:])]
+                plain, *ratios = workers.medians(jobs, 7)
+                rows.append([name, f"{plain:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
             for name, count in rounds.items():
                 *light, heavy = [(mode, name) for mode in modes]
                 plain, *ratios = workers.compare(light, count)
@@ -98,21 +104,19 @@ def costs(title, command, rounds):
 
 def driver(_):
     rounds = {
-        "launch a kernel": 25,
-        "launch a chain of 100": 50,
-        "launch 800 forked nodes": 60,
         "update 800 forked nodes": 15,
         "update them between replays": 15,
         "update them with nothing new": 15,
         "update 800 nodes whose edges changed": 5,
     }
-    costs("Host time on the Driver API", [BUILT / "driver_costs"], rounds)
+    launches = ["launch a kernel", "launch a chain of 100", "launch 800 forked nodes"]
+    costs("Host time on the Driver API", [BUILT / "driver_costs"], rounds, launches)
 
 
 def pytorch(_):
     rounds = {
-        "eager operation, in place": 10,
-        "eager operation with a new tensor": 10,
+        "eager operation, in place": 30,
+        "eager operation with a new tensor": 30,
         "capture and instantiate 800 forked nodes": 30,
         "the same for each of 2,000 chains of 8": 20,
     }
@@ -139,11 +143,11 @@ def passes(_):
 def differential(options):
     def outputs(variables):
         command = [sys.executable, TESTS / "stress" / "programs" / "differential.py"]
-        share = options.programs // options.jobs
+        starts = [options.seed + options.programs * job // options.jobs for job in range(options.jobs + 1)]
         with ThreadPoolExecutor(options.jobs) as pool:
             results = pool.map(
-                lambda job: run([*command, options.seed + job * share, share], driver="real", **variables),
-                range(options.jobs),
+                lambda ends: run([*command, ends[0], ends[1] - ends[0]], driver="real", **variables),
+                pairwise(starts),
             )
         return [line for result in results for line in result.stdout.splitlines()]
 

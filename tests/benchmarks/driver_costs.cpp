@@ -1,5 +1,7 @@
 // A worker for the benchmark: reads the name of a measurement from each line, and answers in microseconds,
 // or with a ratio.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <chrono>
 #include <functional>
@@ -8,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "plugin/loader.hpp"
 #include "tests/support/mix_program.hpp"
 
 namespace inlane::testing {
@@ -106,13 +109,32 @@ CUgraph chain(const MixProgram& program, bool memsets) {
   });
 }
 
+// The driver's own function, as if nothing were preloaded.
+template <class Function>
+Function* past_the_preload(const char* name) {
+  const auto libc_dlsym =
+      reinterpret_cast<loader::Dlsym>(dlvsym(RTLD_DEFAULT, "dlsym", loader::kDlsymVersion));
+  return reinterpret_cast<Function*>(libc_dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), name));
+}
+
+struct Route {
+  decltype(&cuLaunchKernel) launch_kernel = cuLaunchKernel;
+  decltype(&cuGraphInstantiateWithFlags) instantiate = cuGraphInstantiateWithFlags;
+  decltype(&cuGraphLaunch) launch_graph = cuGraphLaunch;
+};
+
 void serve() {
   const Device device;
   const MixProgram program(device);
-  const auto launches = [&](CUgraph graph, std::size_t samples, bool until_done) {
-    return [&program, samples, until_done, executable = instantiate(graph)] {
+  const Route direct{past_the_preload<decltype(cuLaunchKernel)>("cuLaunchKernel"),
+                     past_the_preload<decltype(cuGraphInstantiateWithFlags)>("cuGraphInstantiateWithFlags"),
+                     past_the_preload<decltype(cuGraphLaunch)>("cuGraphLaunch")};
+  const auto launches = [&](Route route, CUgraph graph, std::size_t samples, bool until_done = false) {
+    CUgraphExec executable = nullptr;
+    check(route.instantiate(&executable, graph, 0));
+    return [=, &program] {
       return median_time(program, samples, [&] {
-        program.replay(executable);
+        check(route.launch_graph(executable, program.origin()));
         if (until_done) {
           program.finish();
         }
@@ -133,27 +155,42 @@ void serve() {
           replayed ? executable : nullptr);
     };
   };
-  const auto hundred_kernels = [&] {
+  const auto hundred_kernels = [&](Route route) {
+    CUdeviceptr word = program.address(1);
+    std::uint32_t zero = 0;
+    std::array<void*, 5> arguments = {&word, &word, &word, &zero, &zero};
     for (int i = 0; i < 100; ++i) {
-      program.launch(0, 1);
+      check(route.launch_kernel(device.function, 1, 1, 1, 1, 1, 1, 0, program.origin(), arguments.data(),
+                                nullptr));
     }
   };
-  const auto against_kernels = [&](bool memsets, bool until_done) {
-    return ratio_of(launches(chain(program, memsets), 1, until_done),
-                    launches(chain(program, false), 1, until_done));
+  const auto kernels = [&](Route route, std::size_t samples) {
+    return
+        [&, route, samples] { return median_time(program, samples, [&] { hundred_kernels(route); }) / 100; };
   };
+  const auto against_direct = [&](CUgraph graph) {
+    return ratio_of(launches({}, graph, 1), launches(direct, graph, 1));
+  };
+  const auto against_kernels = [&](bool memsets, bool until_done) {
+    return ratio_of(launches({}, chain(program, memsets), 1, until_done),
+                    launches(direct, chain(program, false), 1, until_done));
+  };
+  CUgraph short_chain = program.capture([&] { hundred_kernels({}); });
   const std::map<std::string, std::function<double()>> measurements = {
-      {"launch a kernel", [&] { return median_time(program, 15, hundred_kernels) / 100; }},
-      {"launch a chain of 100", launches(program.capture(hundred_kernels), 21, false)},
-      {"launch 800 forked nodes", launches(forked(program, 1), 7, false)},
+      {"launch a kernel", kernels(direct, 15)},
+      {"launch a kernel, ratio", ratio_of(kernels({}, 1), kernels(direct, 1))},
+      {"launch a chain of 100", launches(direct, short_chain, 41)},
+      {"launch a chain of 100, ratio", against_direct(short_chain)},
+      {"launch 800 forked nodes", launches(direct, forked(program, 1), 25)},
+      {"launch 800 forked nodes, ratio", against_direct(forked(program, 1))},
       {"update 800 forked nodes", updates(1, 1)},
       {"update them between replays", updates(1, 1, true)},
       {"update them with nothing new", updates(1, 0)},
       {"update 800 nodes whose edges changed", updates(3, 1)},
-      {"launch with kernels", launches(chain(program, false), 15, false)},
+      {"launch with kernels", launches(direct, chain(program, false), 15)},
       {"launch, control", against_kernels(false, false)},
       {"launch, memsets", against_kernels(true, false)},
-      {"replay with kernels", launches(chain(program, false), 3, true)},
+      {"replay with kernels", launches(direct, chain(program, false), 3, true)},
       {"replay, control", against_kernels(false, true)},
       {"replay, memsets", against_kernels(true, true)}};
   std::cout << "ready\n" << std::flush;
