@@ -71,16 +71,15 @@ def memsets(_):
         for what, rounds in [("launch", 5), ("replay", 1)]:
             jobs = [
                 ("no preload", f"{what} with kernels"),
-                ("no preload", f"{what}, control"),
-                *((mode, f"{what}, memsets") for mode in modes),
+                ("no preload", f"{what} with kernels, ratio"),
+                *((mode, f"{what} with memsets, ratio") for mode in modes),
             ]
             kernels, *ratios = workers.medians(jobs, rounds)
             rows.append([what, f"{kernels:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
     table("40 memsets among 800 kernels", ["", "as kernels (us)", "control", *modes], *rows)
 
 
-def costs(title, command, rounds, paired=()):
-    """For the names in `paired`, a worker gives its own ratio to the same call made past the preload."""
+def costs(title, command, rounds, measure):
     with tempfile.TemporaryDirectory() as out:
         modes = {
             "no preload": {},
@@ -88,29 +87,35 @@ def costs(title, command, rounds, paired=()):
             "default": {"preload": True},
             "--out --strict": {"preload": True, "INLANE_OUT": out, "INLANE_STRICT": 1},
         }
+        first, *light, heavy = modes
         rows = []
         with Workers(command, modes, COPIES) as workers:
-            for name in paired:
-                jobs = [("no preload", name), *((mode, f"{name}, ratio") for mode in list(modes)[1:])]
-                plain, *ratios = workers.medians(jobs, 7)
-                rows.append([name, f"{plain:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
             for name, count in rounds.items():
-                *light, heavy = [(mode, name) for mode in modes]
-                plain, *ratios = workers.compare(light, count)
-                ratios += workers.compare([light[0], heavy], 2)[1:]
+                plain, *ratios = measure(workers, name, [first, *light], count)
+                ratios += measure(workers, name, [first, heavy], 2)[1:]
                 rows.append([name, f"{plain:.2f}", *(f"{ratio:.3f}" for ratio in ratios)])
-    table(title, ["", "no preload (us)", *list(modes)[1:]], *rows)
+    table(title, ["", "no preload (us)", *light, heavy], *rows)
+
+
+def within_processes(workers, name, modes, rounds):
+    return workers.medians([(modes[0], name), *((mode, f"{name}, ratio") for mode in modes[1:])], rounds)
+
+
+def between_processes(workers, name, modes, rounds):
+    return workers.compare([(mode, name) for mode in modes], rounds)
 
 
 def driver(_):
-    rounds = {
-        "update 800 forked nodes": 15,
-        "update them between replays": 15,
-        "update them with nothing new": 15,
-        "update 800 nodes whose edges changed": 5,
-    }
-    launches = ["launch a kernel", "launch a chain of 100", "launch 800 forked nodes"]
-    costs("Host time on the Driver API", [BUILT / "driver_costs"], rounds, launches)
+    names = [
+        "launch a kernel",
+        "launch a chain of 100",
+        "launch 800 forked nodes",
+        "update 800 forked nodes",
+        "update them between replays",
+        "update them with nothing new",
+        "update 800 nodes whose edges changed",
+    ]
+    costs("Host time on the Driver API", [BUILT / "driver_costs"], dict.fromkeys(names, 7), within_processes)
 
 
 def pytorch(_):
@@ -120,7 +125,7 @@ def pytorch(_):
         "capture and instantiate 800 forked nodes": 30,
         "the same for each of 2,000 chains of 8": 20,
     }
-    costs("Host time in PyTorch", [sys.executable, HERE / "torch_costs.py"], rounds)
+    costs("Host time in PyTorch", [sys.executable, HERE / "torch_costs.py"], rounds, between_processes)
 
 
 def passes(_):

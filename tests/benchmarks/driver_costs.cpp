@@ -1,5 +1,6 @@
-// A worker for the benchmark: reads the name of a measurement from each line, and answers in microseconds,
-// or with a ratio.
+// A worker for the benchmark: reads the name of a measurement from each line, and answers with the
+// microseconds of its baseline, which calls the driver past any preload. With ", ratio" it answers with the
+// ratio to that.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -17,6 +18,8 @@ namespace inlane::testing {
 namespace {
 
 constexpr std::uint32_t kSpinCycles = 3000;  // some 2 us
+
+using Measurement = std::function<double()>;
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -41,16 +44,28 @@ double median_time(const MixProgram& program, std::size_t samples, const std::fu
 }
 
 // The median ratio of neighbouring samples. The host time of a launch that follows a long wait can drift
-// threefold within a second, which is too fast for processes that take turns.
-std::function<double()> ratio_of(const std::function<double()>& one, const std::function<double()>& other) {
-  return [=] {
-    std::vector<double> ratios(41);
-    for (double& ratio : ratios) {
-      // Strictly by turns, since an executable launches faster right after itself.
-      ratio = one();
-      ratio /= other();
+// threefold within a second, which is too fast for processes that take turns. Where an executable lies in the
+// heap counts too, so there are several pairs, and each side is made first in half of them.
+Measurement ratio_of(const std::function<Measurement()>& make_one,
+                     const std::function<Measurement()>& make_other, std::size_t samples) {
+  std::array<std::array<Measurement, 2>, 4> pairs;
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    for (const std::size_t side : {i % 2, 1 - i % 2}) {
+      pairs.at(i).at(side) = side == 0 ? make_one() : make_other();
     }
-    return median(ratios);
+  }
+  return [=] {
+    double sum = 0;
+    for (const auto& [one, other] : pairs) {
+      std::vector<double> ratios(samples);
+      for (double& ratio : ratios) {
+        // Strictly by turns, since an executable launches faster right after itself.
+        ratio = one();
+        ratio /= other();
+      }
+      sum += median(ratios);
+    }
+    return sum / static_cast<double>(pairs.size());
   };
 }
 
@@ -117,82 +132,101 @@ Function* past_the_preload(const char* name) {
   return reinterpret_cast<Function*>(libc_dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), name));
 }
 
+// The functions that a measurement calls.
 struct Route {
   decltype(&cuLaunchKernel) launch_kernel = cuLaunchKernel;
   decltype(&cuGraphInstantiateWithFlags) instantiate = cuGraphInstantiateWithFlags;
   decltype(&cuGraphLaunch) launch_graph = cuGraphLaunch;
+  decltype(&cuGraphExecUpdate_v2) update = cuGraphExecUpdate_v2;
+
+  static Route direct() {
+    return {past_the_preload<decltype(cuLaunchKernel)>("cuLaunchKernel"),
+            past_the_preload<decltype(cuGraphInstantiateWithFlags)>("cuGraphInstantiateWithFlags"),
+            past_the_preload<decltype(cuGraphLaunch)>("cuGraphLaunch"),
+            past_the_preload<decltype(cuGraphExecUpdate_v2)>("cuGraphExecUpdate_v2")};
+  }
+
+  [[nodiscard]] CUgraphExec executable_of(CUgraph graph) const {
+    CUgraphExec executable = nullptr;
+    check(instantiate(&executable, graph, 0));
+    return executable;
+  }
 };
+
+void launch_hundred(const Device& device, const MixProgram& program, Route route) {
+  CUdeviceptr word = program.address(1);
+  std::uint32_t zero = 0;
+  std::array<void*, 5> arguments = {&word, &word, &word, &zero, &zero};
+  for (int i = 0; i < 100; ++i) {
+    check(route.launch_kernel(device.function, 1, 1, 1, 1, 1, 1, 0, program.origin(), arguments.data(),
+                              nullptr));
+  }
+}
+
+Measurement launches(const MixProgram& program, Route route, CUgraph graph, bool until_done = false) {
+  return [=, &program, executable = route.executable_of(graph)] {
+    return median_time(program, 1, [&] {
+      check(route.launch_graph(executable, program.origin()));
+      if (until_done) {
+        program.finish();
+      }
+    });
+  };
+}
+
+// From two graphs by turns, whose every kernel differs in an argument unless `salt` is 0.
+Measurement updates(const MixProgram& program, Route route, std::size_t sides, std::uint32_t salt,
+                    bool replayed) {
+  return [=, &program, executable = route.executable_of(forked(program, sides)),
+          graphs = std::array{forked(program, sides), forked(program, sides, salt)}]() mutable {
+    CUgraphExecUpdateResultInfo info{};
+    const auto update = [&] {
+      std::swap(graphs[0], graphs[1]);
+      check(route.update(executable, graphs[0], &info));
+    };
+    return median_time(program, 7, update, replayed ? executable : nullptr);
+  };
+}
 
 void serve() {
   const Device device;
   const MixProgram program(device);
-  const Route direct{past_the_preload<decltype(cuLaunchKernel)>("cuLaunchKernel"),
-                     past_the_preload<decltype(cuGraphInstantiateWithFlags)>("cuGraphInstantiateWithFlags"),
-                     past_the_preload<decltype(cuGraphLaunch)>("cuGraphLaunch")};
-  const auto launches = [&](Route route, CUgraph graph, std::size_t samples, bool until_done = false) {
-    CUgraphExec executable = nullptr;
-    check(route.instantiate(&executable, graph, 0));
-    return [=, &program] {
-      return median_time(program, samples, [&] {
-        check(route.launch_graph(executable, program.origin()));
-        if (until_done) {
-          program.finish();
-        }
-      });
+  std::map<std::string, Measurement> measurements;
+  // `make` is told the route, and whether it makes the baseline.
+  const auto add = [&](const std::string& name, std::size_t samples,
+                       const std::function<Measurement(Route, bool)>& make) {
+    const auto make_baseline = [&] { return make(Route::direct(), true); };
+    measurements[name] = [samples, baseline = make_baseline()] {
+      std::vector<double> times(samples);
+      std::ranges::generate(times, std::cref(baseline));
+      return median(times);
     };
+    measurements[name + ", ratio"] = ratio_of([&] { return make({}, false); }, make_baseline, samples);
   };
-  // From two graphs by turns, whose every kernel differs in an argument unless `salt` is 0.
-  const auto updates = [&](std::size_t sides, std::uint32_t salt, bool replayed = false) {
-    return [&program, replayed, executable = instantiate(forked(program, sides)),
-            graphs = std::array{forked(program, sides), forked(program, sides, salt)}]() mutable {
-      CUgraphExecUpdateResultInfo info{};
-      return median_time(
-          program, 15,
-          [&] {
-            std::swap(graphs[0], graphs[1]);
-            check(cuGraphExecUpdate(executable, graphs[0], &info));
-          },
-          replayed ? executable : nullptr);
-    };
-  };
-  const auto hundred_kernels = [&](Route route) {
-    CUdeviceptr word = program.address(1);
-    std::uint32_t zero = 0;
-    std::array<void*, 5> arguments = {&word, &word, &word, &zero, &zero};
-    for (int i = 0; i < 100; ++i) {
-      check(route.launch_kernel(device.function, 1, 1, 1, 1, 1, 1, 0, program.origin(), arguments.data(),
-                                nullptr));
-    }
-  };
-  const auto kernels = [&](Route route, std::size_t samples) {
+  add("launch a kernel", 11, [&](Route route, bool) -> Measurement {
     return
-        [&, route, samples] { return median_time(program, samples, [&] { hundred_kernels(route); }) / 100; };
+        [&, route] { return median_time(program, 1, [&] { launch_hundred(device, program, route); }) / 100; };
+  });
+  add("launch a chain of 100", 21, [&](Route route, bool) {
+    return launches(program, route, program.capture([&] { launch_hundred(device, program, {}); }));
+  });
+  add("launch 800 forked nodes", 11,
+      [&](Route route, bool) { return launches(program, route, forked(program, 1)); });
+  const auto add_updates = [&](const char* name, std::size_t sides, std::uint32_t salt, bool replayed) {
+    add(name, 1, [&](Route route, bool) { return updates(program, route, sides, salt, replayed); });
   };
-  const auto against_direct = [&](CUgraph graph) {
-    return ratio_of(launches({}, graph, 1), launches(direct, graph, 1));
-  };
-  const auto against_kernels = [&](bool memsets, bool until_done) {
-    return ratio_of(launches({}, chain(program, memsets), 1, until_done),
-                    launches(direct, chain(program, false), 1, until_done));
-  };
-  CUgraph short_chain = program.capture([&] { hundred_kernels({}); });
-  const std::map<std::string, std::function<double()>> measurements = {
-      {"launch a kernel", kernels(direct, 15)},
-      {"launch a kernel, ratio", ratio_of(kernels({}, 1), kernels(direct, 1))},
-      {"launch a chain of 100", launches(direct, short_chain, 41)},
-      {"launch a chain of 100, ratio", against_direct(short_chain)},
-      {"launch 800 forked nodes", launches(direct, forked(program, 1), 25)},
-      {"launch 800 forked nodes, ratio", against_direct(forked(program, 1))},
-      {"update 800 forked nodes", updates(1, 1)},
-      {"update them between replays", updates(1, 1, true)},
-      {"update them with nothing new", updates(1, 0)},
-      {"update 800 nodes whose edges changed", updates(3, 1)},
-      {"launch with kernels", launches(direct, chain(program, false), 15)},
-      {"launch, control", against_kernels(false, false)},
-      {"launch, memsets", against_kernels(true, false)},
-      {"replay with kernels", launches(direct, chain(program, false), 3, true)},
-      {"replay, control", against_kernels(false, true)},
-      {"replay, memsets", against_kernels(true, true)}};
+  add_updates("update 800 forked nodes", 1, 1, false);
+  add_updates("update them between replays", 1, 1, true);
+  add_updates("update them with nothing new", 1, 0, false);
+  add_updates("update 800 nodes whose edges changed", 3, 1, false);
+  for (const bool until_done : {false, true}) {
+    for (const bool memsets : {false, true}) {
+      add(std::string(until_done ? "replay" : "launch") + (memsets ? " with memsets" : " with kernels"),
+          until_done ? 3 : 11, [&](Route route, bool is_baseline) {
+            return launches(program, route, chain(program, memsets && !is_baseline), until_done);
+          });
+    }
+  }
   std::cout << "ready\n" << std::flush;
   for (std::string name; std::getline(std::cin, name);) {
     std::cout << measurements.at(name)() << '\n' << std::flush;
