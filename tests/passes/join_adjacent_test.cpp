@@ -110,14 +110,19 @@ TEST(JoinAdjacent, DoesNotBuyAFewLanesWithReplayTime) {
   EXPECT_LT(ratios.back(), 1.01);
 }
 
+Graph with_many_roots(std::mt19937& random, std::uint32_t size) {
+  Graph graph = irregular(random, size, 6);
+  for (Node& node : graph.nodes) {
+    erase_edges(node.parents, [](const Edge& edge) { return edge.from < 2; });
+  }
+  return graph;
+}
+
 TEST(JoinAdjacent, KeepsManyRootsInTheirOrder) {
   std::mt19937 random(8);
   int rewritten = 0;
   for (int round = 0; round < 100; ++round) {
-    Graph graph = irregular(random, 40, 6);
-    for (Node& node : graph.nodes) {
-      erase_edges(node.parents, [](const Edge& edge) { return edge.from < 2; });
-    }
+    const Graph graph = with_many_roots(random, 40);
     Order roots;
     const Graph after = result_of(graph);
     for (const Node& node : after.nodes) {
@@ -138,10 +143,7 @@ TEST(JoinAdjacent, AShortGraphWithManyRootsHasToGainMoreThanTheModelCanBeOff) {
   std::mt19937 random(9);
   int rewritten = 0;
   for (int round = 0; round < 1000; ++round) {
-    Graph graph = irregular(random, 14, 6);
-    for (Node& node : graph.nodes) {
-      erase_edges(node.parents, [](const Edge& edge) { return edge.from < 2; });
-    }
+    const Graph graph = with_many_roots(random, 14);
     const auto roots =
         std::ranges::count_if(graph.nodes, [](const Node& node) { return node.parents.empty(); });
     if (const auto after = join_adjacent(graph); after && roots > 2 && replay_of(graph) < 17us) {
