@@ -5,6 +5,7 @@
 #include <array>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -97,10 +98,10 @@ struct Work {
   std::array<std::uint32_t, 3> grid{};
   std::array<std::uint32_t, 3> block{};
   std::uint32_t shared_bytes = 0;
-  std::uint64_t bytes = 0;                           // copied, set or allocated
-  std::map<std::string, std::int64_t> attributes{};  // only those that are not 0
-  std::optional<StreamIndex> stream{};               // unknown for a node that was not captured
-  bool may_wait = false;                             // on another GPU or process
+  std::uint64_t bytes = 0;                                        // copied, set or allocated
+  std::map<std::string, std::int64_t, std::less<>> attributes{};  // only those that are not 0
+  std::optional<StreamIndex> stream{};                            // unknown for a node that was not captured
+  bool may_wait = false;                                          // on another GPU or process
   bool fixed = false;                   // the driver hides part of it, so it cannot be created again
   std::vector<Access> accesses{};       // only read where there are strays, or the checks are on
   std::optional<std::uint32_t> site{};  // in the graph's `sites`
@@ -167,9 +168,7 @@ inline bool shows_in_traces(NodeKind kind) {
 }
 
 // A kernel that memset-kernel put in the place of a memset.
-inline bool is_fill(const Work& work) {
-  return !work.attributes.empty() && work.attributes.contains(kWasMemset);
-}
+inline bool is_fill(const Work& work) { return work.attributes.contains(kWasMemset); }
 
 // Empty if it was not recorded.
 Site site_of(const Graph& graph, const Work& work);

@@ -22,7 +22,7 @@ bool explodes(std::size_t lanes, std::size_t width) {
 std::vector<Finding> check_lanes(const Recording& recording) {
   const Graph& graph = recording.before;
   const Lanes lanes = predict_lanes(graph);
-  const std::size_t most = explodes(lanes.count, 1) ? width(flatten(graph).dag) : lanes.count;
+  const std::size_t most = explodes(lanes.count, 1) ? width(Skeleton(graph).flat().dag) : lanes.count;
   if (!explodes(lanes.count, most)) {
     return {};
   }

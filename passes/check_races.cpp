@@ -5,6 +5,7 @@
 
 #include "capture/reachability.hpp"
 #include "passes/checks.hpp"
+#include "passes/skeleton.hpp"
 #include "passes/words.hpp"
 
 namespace inlane {
@@ -50,7 +51,10 @@ struct Spot {
 class RaceFinder {
  public:
   explicit RaceFinder(const Graph& graph)
-      : graph_(graph), flat_(flatten(graph)), sorted_(topological_order(flat_.dag)), order_(flat_.dag) {}
+      : graph_(graph),
+        flat_(Skeleton(graph).flat()),
+        sorted_(topological_order(flat_.dag)),
+        order_(flat_.dag) {}
 
   std::vector<Finding> run() {
     if (order_.chains().size() > 1) {

@@ -263,7 +263,7 @@ class Builder {
   }
 
   void add_helpers(NodeIndex node) {
-    // The usual case of what follows.
+    // The usual case of what follows. Such a node only gets here with more than two children.
     if (const auto all = children(node);
         graph_.programmatic.empty() && all.size() <= kMostDirectChildren &&
         std::ranges::all_of(all, [&](NodeIndex c) { return chained(c) && !merge(c); })) {

@@ -17,7 +17,7 @@ Overview overview_of(const Graph& graph) {
   const auto forks = static_cast<std::size_t>(std::ranges::count_if(graph.waits, &StreamWait::is_fork));
   return {.nodes = graph.nodes.size(),
           .edges = count_edges(graph),
-          .width = width(flatten(graph).dag),
+          .width = width(Skeleton(graph).flat().dag),
           .capture_streams = streams.size(),
           .forks = forks,
           .joins = graph.waits.size() - forks,

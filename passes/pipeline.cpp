@@ -68,7 +68,7 @@ std::optional<std::string> why_not_editable(const Graph& graph) {
       case NodeKind::kUnknown: return "it has a kind of node that this inlane does not know";
       default: break;
     }
-    if (!node.work.attributes.empty() && node.work.attributes.contains(kDeviceUpdatable)) {
+    if (node.work.attributes.contains(kDeviceUpdatable)) {
       return "it has a device-updatable node, so the driver cannot clone it";
     }
     for (const Graph& body : node.bodies) {

@@ -21,7 +21,7 @@ Dag Skeleton::read_nodes() {
     }
     for (const Edge& edge : node.parents) {
       if (edge.from >= size) {
-        validate(graph_);
+        validate(graph_);  // throws, and names the node
       }
       if (edge.data != EdgeData{}) {
         nodes_[i].has_special_edge = has_special_edges_ = true;

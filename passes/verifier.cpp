@@ -53,12 +53,18 @@ void verify_record(const Graph& before, const Graph& after) {
   }
 }
 
-void verify_valid(const Graph& graph) {
+// What is bad input elsewhere is a pass's fault here.
+template <class Read>
+auto blaming_the_pass(Read read) {
   try {
-    validate(graph);
+    return read();
   } catch (const InputError& error) {
     throw VerifierError(error.what());
   }
+}
+
+void verify_valid(const Graph& graph) {
+  blaming_the_pass([&] { validate(graph); });
 }
 
 // `rewired` lists the positions in `after` of the nodes whose parents differ.
@@ -83,14 +89,6 @@ void verify_implied_edges(const Skeleton& before, const Skeleton& after, const O
   }
 }
 
-Skeleton skeleton_of(const Graph& graph) {
-  try {
-    return Skeleton(graph);
-  } catch (const InputError& error) {
-    throw VerifierError(error.what());
-  }
-}
-
 // Returns the skeletons of both.
 std::pair<Skeleton, Skeleton> verify_structure(const Graph& before, const Graph& after, bool allow_fills) {
   if (after.nodes.size() != before.nodes.size()) {
@@ -98,7 +96,7 @@ std::pair<Skeleton, Skeleton> verify_structure(const Graph& before, const Graph&
                         std::to_string(after.nodes.size()));
   }
   verify_record(before, after);
-  std::pair skeletons{skeleton_of(before), skeleton_of(after)};
+  auto skeletons = blaming_the_pass([&] { return std::pair{Skeleton(before), Skeleton(after)}; });
   const Whereabouts where(skeletons.first, skeletons.second);
   const std::size_t kept = count_kept(after);
   const Order sinks = sinks_of(skeletons.first.dag());

@@ -23,7 +23,8 @@ void* driver_symbol(const char* name) noexcept;
 // A later preload's definition if there is one, or else the driver's.
 void* next_symbol(const char* name) noexcept;
 
-// Whether `address` is what driver_symbol() gives.
+// Whether `address` is what driver_symbol() gives. A test diverts that one to fail inlane's own calls, so
+// only driver.cpp may call it.
 bool is_drivers(const char* name, const void* address) noexcept;
 
 // What the program itself would find, or null.

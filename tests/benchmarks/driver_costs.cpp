@@ -1,8 +1,6 @@
 // A worker for the benchmark: reads the name of a measurement from each line, and answers with the
 // microseconds of its baseline, which calls the driver past any preload. With ", ratio" it answers with the
 // ratio to that.
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <chrono>
 #include <functional>
@@ -11,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "plugin/loader.hpp"
 #include "tests/support/mix_program.hpp"
+#include "tests/support/past_preload.hpp"
 
 namespace inlane::testing {
 namespace {
@@ -124,14 +122,6 @@ CUgraph chain(const MixProgram& program, bool memsets) {
   });
 }
 
-// The driver's own function, as if nothing were preloaded.
-template <class Function>
-Function* past_the_preload(const char* name) {
-  const auto libc_dlsym =
-      reinterpret_cast<loader::Dlsym>(dlvsym(RTLD_DEFAULT, "dlsym", loader::kDlsymVersion));
-  return reinterpret_cast<Function*>(libc_dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), name));
-}
-
 // The functions that a measurement calls.
 struct Route {
   decltype(&cuLaunchKernel) launch_kernel = cuLaunchKernel;
@@ -140,10 +130,10 @@ struct Route {
   decltype(&cuGraphExecUpdate_v2) update = cuGraphExecUpdate_v2;
 
   static Route direct() {
-    return {past_the_preload<decltype(cuLaunchKernel)>("cuLaunchKernel"),
-            past_the_preload<decltype(cuGraphInstantiateWithFlags)>("cuGraphInstantiateWithFlags"),
-            past_the_preload<decltype(cuGraphLaunch)>("cuGraphLaunch"),
-            past_the_preload<decltype(cuGraphExecUpdate_v2)>("cuGraphExecUpdate_v2")};
+    return {past_the_preload<decltype(&cuLaunchKernel)>("cuLaunchKernel"),
+            past_the_preload<decltype(&cuGraphInstantiateWithFlags)>("cuGraphInstantiateWithFlags"),
+            past_the_preload<decltype(&cuGraphLaunch)>("cuGraphLaunch"),
+            past_the_preload<decltype(&cuGraphExecUpdate_v2)>("cuGraphExecUpdate_v2")};
   }
 
   [[nodiscard]] CUgraphExec executable_of(CUgraph graph) const {

@@ -1,13 +1,11 @@
 // Stands between plugin/driver.cpp and any driver, in libinlane_failing.so, and fails one of the calls.
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
 
 #include "plugin/cuda.hpp"
-#include "plugin/loader.hpp"
+#include "tests/support/past_preload.hpp"
 
 namespace {
 
@@ -45,15 +43,11 @@ constexpr auto kForwarders = []<std::size_t... Slots>(std::index_sequence<Slots.
 [[gnu::visibility("default")]] void* find_failing(const char* name) asm("__wrap_" INLANE_DRIVER_SYMBOL);
 
 void* find_failing(const char* name) {
-  // The preload's dlsym would answer with its hooks.
-  const auto libc_dlsym =
-      reinterpret_cast<inlane::loader::Dlsym>(dlvsym(RTLD_DEFAULT, "dlsym", inlane::loader::kDlsymVersion));
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  void* real = driver == nullptr ? nullptr : libc_dlsym(driver, name);
+  const auto real = inlane::testing::past_the_preload<Function>(name);
   if (real == nullptr) {
     return nullptr;
   }
-  g_targets.at(g_used) = {name, reinterpret_cast<Function>(real)};
+  g_targets.at(g_used) = {name, real};
   return reinterpret_cast<void*>(kForwarders.at(g_used++));
 }
 
