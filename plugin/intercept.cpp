@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "plugin/attention.hpp"
@@ -11,7 +12,6 @@
 #include "plugin/eager.hpp"
 #include "plugin/executable_hooks.hpp"
 #include "plugin/graph_hooks.hpp"
-#include "plugin/jumps.hpp"
 #include "plugin/loader.hpp"
 #include "plugin/memory_hooks.hpp"
 #include "plugin/settings.hpp"
@@ -110,7 +110,7 @@ struct Wrapper;
 template <class Row, class... Args>
 struct Wrapper<Row, CUresult (*)(Args...)> {
   template <std::size_t Slot>
-  static CUresult call(Args... args) {
+  [[gnu::always_inline]] static CUresult call(Args... args) {
     if constexpr (Row::kReasons != kAlways) {
       void* real = g_real[Row::kId][Slot].load(std::memory_order_acquire);
       if (real != nullptr && !attention::is_due(Row::kReasons)) {
@@ -166,12 +166,18 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
 
 }  // namespace
 
-// An export is a jump to the wrapper of slot 0. Written in C++, it would have to repeat the parameter list.
-// The hidden second name is its address here, whichever library the exported name resolves to.
-#define ROW(id, symbol, name, version, per_thread, Type, hook)                              \
-  extern "C" void inlane_export_##id();                                                     \
-  extern "C" [[gnu::used]] constexpr Type inlane_target_##id = &Wrapper<Row_##id>::call<0>; \
-  asm(INLANE_EXPORTED_JUMP(symbol, "inlane_export_" #id, "inlane_target_" #id));
+// An export is the wrapper of slot 0 itself. Defining it as a template's friend supplies the parameter list.
+// Its hidden first name is its address here, whichever library the exported name resolves to.
+#define ROW(id, symbol, name, version, per_thread, Type, hook)                                       \
+  extern "C" [[gnu::visibility("hidden")]] std::remove_pointer_t<Type> inlane_export_##id;           \
+  template <class Signature>                                                                         \
+  struct Export_##id;                                                                                \
+  template <class... Args>                                                                           \
+  struct Export_##id<CUresult (*)(Args...)> {                                                        \
+    friend CUresult inlane_export_##id(Args... args) { return Wrapper<Row_##id>::call<0>(args...); } \
+  };                                                                                                 \
+  template struct Export_##id<Type>;                                                                 \
+  asm(".globl " symbol "\n.set " symbol ", inlane_export_" #id);
 #include "plugin/entry_points.def"
 #undef ROW
 

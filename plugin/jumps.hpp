@@ -1,12 +1,8 @@
-// The assembly that the exports are made of, for each processor.
+// The assembly that the export of dlsym is made of, for each processor.
 #pragma once
 
 // clang-format off
 #if defined(__x86_64__)
-
-#define INLANE_JUMP_THROUGH(target) \
-  "  endbr64\n"                     \
-  "  jmp *" target "(%rip)\n"
 
 #define INLANE_JUMP_TO_CHOICE_OF(router) \
   "  endbr64\n"                          \
@@ -25,12 +21,6 @@
 
 // Hint 34 is `bti c`, 25 is `paciasp` and 29 is `autiasp`. Processors without these features ignore them.
 // Under BTI, only a jump through x16 or x17 may land on the start of a function.
-#define INLANE_JUMP_THROUGH(target)       \
-  "  hint 34\n"                           \
-  "  adrp x16, " target "\n"              \
-  "  ldr x16, [x16, :lo12:" target "]\n"  \
-  "  br x16\n"
-
 #define INLANE_JUMP_TO_CHOICE_OF(router) \
   "  hint 34\n"                          \
   "  hint 25\n"                          \
@@ -56,23 +46,17 @@
 #error "inlane builds for x86-64 and aarch64 only"
 #endif
 
-#define INLANE_ASSEMBLY_EXPORT(symbol, body) \
-  ".pushsection .text\n"                     \
-  ".p2align 4\n"                             \
-  ".globl " symbol "\n"                      \
-  ".type " symbol ", @function\n"            \
-  symbol ":\n"                               \
-  "  .cfi_startproc\n"                       \
-  body                                       \
-  "  .cfi_endproc\n"                         \
-  ".size " symbol ", . - " symbol "\n"       \
-  ".popsection"
-
-// Defines `symbol`, and the hidden `alias` for it, as a jump to the function that the pointer `target` holds.
-#define INLANE_EXPORTED_JUMP(symbol, alias, target) \
-  INLANE_ASSEMBLY_EXPORT(symbol, ".globl " alias "\n.hidden " alias "\n" alias ":\n" INLANE_JUMP_THROUGH(target))
-
 // Defines `symbol`, which takes two pointers. It passes them to `router`, and then jumps with them to the function
 // that `router` returns.
-#define INLANE_ROUTED_JUMP(symbol, router) INLANE_ASSEMBLY_EXPORT(symbol, INLANE_JUMP_TO_CHOICE_OF(router))
+#define INLANE_ROUTED_JUMP(symbol, router) \
+  ".pushsection .text\n"                   \
+  ".p2align 4\n"                           \
+  ".globl " symbol "\n"                    \
+  ".type " symbol ", @function\n"          \
+  symbol ":\n"                             \
+  "  .cfi_startproc\n"                     \
+  INLANE_JUMP_TO_CHOICE_OF(router)         \
+  "  .cfi_endproc\n"                       \
+  ".size " symbol ", . - " symbol "\n"     \
+  ".popsection"
 // clang-format on
