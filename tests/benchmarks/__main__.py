@@ -68,7 +68,7 @@ def memsets(_):
     modes = {"no preload": {}, "memset-kernel": MEMSET_KERNEL}
     rows = []
     with Workers([BUILT / "driver_costs"], modes, COPIES) as workers:
-        for what, rounds in [("launch", 5), ("replay", 1)]:
+        for what, rounds in [("launch", 5), ("launch by turns", 5), ("replay", 1)]:
             jobs = [
                 ("no preload", f"{what} with kernels"),
                 ("no preload", f"{what} with kernels, ratio"),
@@ -110,6 +110,7 @@ def driver(_):
         "launch a kernel",
         "launch a chain of 100",
         "launch 800 forked nodes",
+        "launch them by turns",
         "update 800 forked nodes",
         "update them between replays",
         "update them with nothing new",

@@ -57,7 +57,6 @@ Measurement ratio_of(const std::function<Measurement()>& make_one,
     for (const auto& [one, other] : pairs) {
       std::vector<double> ratios(samples);
       for (double& ratio : ratios) {
-        // Strictly by turns, since an executable launches faster right after itself.
         ratio = one();
         ratio /= other();
       }
@@ -153,14 +152,24 @@ void launch_hundred(const Device& device, const MixProgram& program, Route route
   }
 }
 
-Measurement launches(const MixProgram& program, Route route, CUgraph graph, bool until_done = false) {
+enum class Timed : std::uint8_t {
+  kLaunch,         // after one of its own kind
+  kLaunchByTurns,  // after the other side's, which warms the driver's code but not the hook's
+  kReplay,
+};
+
+Measurement launches(const MixProgram& program, Route route, CUgraph graph, Timed timed = Timed::kLaunch) {
   return [=, &program, executable = route.executable_of(graph)] {
-    return median_time(program, 1, [&] {
+    const auto launch = [&] {
       check(route.launch_graph(executable, program.origin()));
-      if (until_done) {
+      if (timed == Timed::kReplay) {
         program.finish();
       }
-    });
+    };
+    if (timed != Timed::kLaunchByTurns) {
+      launch();
+    }
+    return median_time(program, 1, launch);
   };
 }
 
@@ -202,6 +211,9 @@ void serve() {
   });
   add("launch 800 forked nodes", 11,
       [&](Route route, bool) { return launches(program, route, forked(program, 1)); });
+  add("launch them by turns", 11, [&](Route route, bool) {
+    return launches(program, route, forked(program, 1), Timed::kLaunchByTurns);
+  });
   const auto add_updates = [&](const char* name, std::size_t sides, std::uint32_t salt, bool replayed) {
     add(name, 1, [&](Route route, bool) { return updates(program, route, sides, salt, replayed); });
   };
@@ -209,14 +221,16 @@ void serve() {
   add_updates("update them between replays", 1, 1, true);
   add_updates("update them with nothing new", 1, 0, false);
   add_updates("update 800 nodes whose edges changed", 3, 1, false);
-  for (const bool until_done : {false, true}) {
+  const auto add_chains = [&](const std::string& name, std::size_t samples, Timed timed) {
     for (const bool memsets : {false, true}) {
-      add(std::string(until_done ? "replay" : "launch") + (memsets ? " with memsets" : " with kernels"),
-          until_done ? 3 : 11, [&](Route route, bool is_baseline) {
-            return launches(program, route, chain(program, memsets && !is_baseline), until_done);
-          });
+      add(name + (memsets ? " with memsets" : " with kernels"), samples, [&](Route route, bool is_baseline) {
+        return launches(program, route, chain(program, memsets && !is_baseline), timed);
+      });
     }
-  }
+  };
+  add_chains("launch", 11, Timed::kLaunch);
+  add_chains("launch by turns", 11, Timed::kLaunchByTurns);
+  add_chains("replay", 3, Timed::kReplay);
   std::cout << "ready\n" << std::flush;
   for (std::string name; std::getline(std::cin, name);) {
     std::cout << measurements.at(name)() << '\n' << std::flush;
