@@ -211,9 +211,8 @@ void serve() {
   });
   add("launch 800 forked nodes", 11,
       [&](Route route, bool) { return launches(program, route, forked(program, 1)); });
-  add("launch them by turns", 11, [&](Route route, bool) {
-    return launches(program, route, forked(program, 1), Timed::kLaunchByTurns);
-  });
+  add("launch them by turns", 11,
+      [&](Route route, bool) { return launches(program, route, forked(program, 1), Timed::kLaunchByTurns); });
   const auto add_updates = [&](const char* name, std::size_t sides, std::uint32_t salt, bool replayed) {
     add(name, 1, [&](Route route, bool) { return updates(program, route, sides, salt, replayed); });
   };
