@@ -140,7 +140,8 @@ class LayoutSearch {
   void try_cover(ChainCover cover, ImpliedEdges* implied, std::size_t attempts) {
     const std::optional<Shortcuts> shortcuts =
         implied == nullptr ? std::nullopt : std::optional(implied->shortcuts());
-    std::minstd_rand random;  // NOLINT(cert-msc32-c, cert-msc51-cpp): every run must give the same rewrite
+    // Every run must give the same rewrite.
+    std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed, cert-msc32-c, cert-msc51-cpp)
     for (std::size_t attempt = 0; attempt < attempts && could_gain(implied != nullptr); ++attempt) {
       const Order urgent = urgent_first(dag_, attempt > 1 ? &random : nullptr);
       if (attempt > 0) {

@@ -52,6 +52,7 @@ void compare_pointers(const Work& own, const Work& other, bool is_earlier,
     const bool typed = access.direction != Direction::kUnknown;
     const std::array words = typed ? std::array{" became null", " is no longer null"}
                                    : std::array{" no longer points to a buffer", " now points to a buffer"};
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): checked above
     changes.push_back("argument " + std::to_string(*access.argument) + words.at(is_earlier ? 0 : 1));
   }
 }

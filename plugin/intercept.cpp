@@ -104,7 +104,7 @@ void find_stream(Argument argument, CUstream default_stream, std::optional<CUstr
   }
 }
 
-template <class Row, class Signature = typename Row::Signature>
+template <class Row, class Signature = Row::Signature>
 struct Wrapper;
 
 template <class Row, class... Args>

@@ -16,7 +16,7 @@ Plan::Plan(const Graph& before, const Graph& after, CUcontext capture_context)
     }
     const bool is_new = node.id >= before.nodes.size();
     if (is_new && node.stray) {
-      added.emplace(node.id, *node.stray);
+      added.emplace(node.id, *node.stray);  // NOLINT(bugprone-unchecked-optional-access): just checked
     }
     if (is_new || edges != before.nodes[node.id].parents) {
       parents.emplace(node.id, edges);

@@ -9,7 +9,7 @@ set_source_files_properties(${plugin}/dlsym_hook.cpp ${plugin}/loader.cpp ../plu
   TARGET_DIRECTORY inlane_plugin dlsym_preload
   PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2" SKIP_UNITY_BUILD_INCLUSION ON)
 
-set_target_properties(pass_benchmark inlane_failing PROPERTIES EXCLUDE_FROM_ALL ON)
+set_target_properties(driver_costs pass_benchmark inlane_failing PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(INLANE_SANITIZE STREQUAL "address")
   # The fuzzers and the random tests spend their time here. All else compiles twice as fast unoptimised.
