@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 from dsv4.library import BUILD, SOURCE
 
-HAS_HIP = shutil.which("clang++-19") and shutil.which("ld.lld-19") and Path("/usr/include/hip").is_dir()
-MISSING = {} if HAS_HIP else dict.fromkeys(["hip", "gfx942"], "clang-19, lld-19 and libamdhip64-dev")
+HIP_TOOLS = ["clang++-19", "clang-offload-bundler-19", "ld.lld-19"]
+HAS_HIP = all(map(shutil.which, HIP_TOOLS)) and Path("/usr/include/hip").is_dir()
+HIP_PACKAGES = "clang-19, clang-tools-19, lld-19 and libamdhip64-dev"
+MISSING = {} if HAS_HIP else dict.fromkeys(["hip", "gfx942"], HIP_PACKAGES)
 if not shutil.which("nvcc"):
     MISSING["cuda"] = "nvcc"
 
