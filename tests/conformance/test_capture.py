@@ -66,6 +66,17 @@ def test_calls_outside_a_capture_fail_as_usual(cu):
     assert cu.status("cuStreamBeginCapture_v2", None, cuda.GLOBAL) == 900
 
 
+@pytest.mark.parametrize(("programmatic", "expected"), [(0, 0), (1, 402)])
+def test_parents_are_listed_without_edge_data_unless_that_would_lose_some(cu, programmatic, expected):
+    program = Program(cu)
+    with program.capturing():
+        first, second = program.kernel(0), program.kernel(0, {cuda.PROGRAMMATIC: programmatic})
+    parent, count = c_uint64(), c_uint64(1)
+    status = cu.status("cuGraphNodeGetDependencies_v2", second.node, byref(parent), None, byref(count))
+    assert status == expected
+    assert programmatic or parent.value == first.node
+
+
 def test_the_first_form_of_begin_capture(any_cu, watch):
     program = Program(any_cu)
     any_cu.cuStreamBeginCapture(program.streams[0])

@@ -1,4 +1,5 @@
 // Graphs, their edges, clones and user objects.
+#include <bit>
 #include <cstring>
 
 #include "tests/standin/objects.hpp"
@@ -157,7 +158,11 @@ CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode* nodes, CUg
     *count = nodes == nullptr ? parents.size() : std::min(*count, parents.size());
     for (std::size_t i = 0; nodes != nullptr && i < *count; ++i) {
       nodes[i] = parents[i].node;
-      data[i] = parents[i].data;
+      if (data != nullptr) {
+        data[i] = parents[i].data;
+      } else {
+        require(std::bit_cast<std::uint64_t>(parents[i].data) == 0, CUDA_ERROR_LOSSY_QUERY);
+      }
     }
   });
 }

@@ -187,7 +187,8 @@ void launch(const CUlaunchConfig& config, bool per_thread, CUfunction function, 
       continue;
     }
     for (Parent& parent : stream.frontier) {
-      if (parent.node->work.params.type == CU_GRAPH_NODE_TYPE_KERNEL) {
+      if (config.attrs[i].value.programmaticStreamSerializationAllowed != 0 &&
+          parent.node->work.params.type == CU_GRAPH_NODE_TYPE_KERNEL) {
         parent.data = {CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 0, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, {}};
       }
     }
