@@ -36,6 +36,7 @@ class Lab:
         return address
 
     def write(self, address, value):
+        self.cu.cuCtxSynchronize()  # or a stray that is still running could overwrite it
         self.cu.cuMemsetD32Async(address, value, 1, self.main)
         self.cu.cuCtxSynchronize()
 
