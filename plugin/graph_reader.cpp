@@ -109,7 +109,7 @@ class GraphReader {
                     handle,
                     outer_,
                     in_child,
-                    {.kind = node.work.kind, .name = node.work.name, .label = node.work.label},
+                    Work{.kind = node.work.kind, .name = node.work.name, .label = node.work.label},
                     site});
     if (notes != nullptr && !options_.capture->lost_nodes && notes->added.contains(handle)) {
       node.stray = notes->added.at(handle);
@@ -181,7 +181,7 @@ Outline read_outline(CUgraph graph) {
 }
 
 Shape read_shape(CUgraph graph) {
-  Shape shape{{}, driver::nodes(graph)};
+  Shape shape{Graph{}, driver::nodes(graph)};
   const auto index = index_of(shape.nodes);
   shape.graph.nodes.resize(shape.nodes.size());
   for (NodeIndex i = 0; i < shape.nodes.size(); ++i) {

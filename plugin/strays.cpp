@@ -105,7 +105,7 @@ std::optional<StrayNote> describe(Process& state, const Owner& owner, CUstream s
   if (!capture) {  // it is invalid already
     return std::nullopt;
   }
-  StrayNote note{{work_of(call)}, touches_of(call), {}, owner.generation, nullptr};
+  StrayNote note{Stray{work_of(call)}, touches_of(call), {}, owner.generation, nullptr};
   Stray& stray = note.stray;
   stray.declared = state.memory.with([&](Memory& memory) {
     return stray.work.kind == NodeKind::kKernel && memory.kernels.facts(stray.work.name)->scratch;
@@ -148,7 +148,7 @@ bool keep(Process& state, const Owner& owner, StrayNote& note) {
 }
 
 Recording read_for_repair(Process& state, CUgraph graph, const FinishedCapture& capture) {
-  return {.source = {.label = capture.label},
+  return {.source = Source{.label = capture.label},
           .before = read_graph(graph, {&capture, state.shared_ranges(), state.settings.checks(), true})};
 }
 
