@@ -101,9 +101,12 @@ ContextScope::ContextScope(CUcontext context) {
 }
 
 ContextScope::~ContextScope() {
-  if (pushed_) {
+  const auto pop = [] {
     CUcontext popped = nullptr;
-    call<"cuCtxPopCurrent_v2", PFN_cuCtxPopCurrent_v4000>(&popped);
+    return call<"cuCtxPopCurrent_v2", PFN_cuCtxPopCurrent_v4000>(&popped).ok();
+  };
+  if (pushed_ && !pop()) {
+    pop();  // or the program would go on in another context
   }
 }
 
