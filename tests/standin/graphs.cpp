@@ -1,7 +1,4 @@
 // Graphs, their edges, clones and user objects.
-#include <bit>
-#include <cstring>
-
 #include "tests/standin/objects.hpp"
 
 using namespace standin;
@@ -40,7 +37,7 @@ void require_clonable(const CUgraph_st& graph) {
 
 auto find_edge(CUgraphNode from, CUgraphNode to, const CUgraphEdgeData& data) {
   return std::ranges::find_if(live(to).parents, [&](const Parent& parent) {
-    return parent.node == from && std::memcmp(&parent.data, &data, sizeof data) == 0;
+    return parent.node == from && same_data(parent.data, data);
   });
 }
 
@@ -161,7 +158,7 @@ CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode* nodes, CUg
       if (data != nullptr) {
         data[i] = parents[i].data;
       } else {
-        require(std::bit_cast<std::uint64_t>(parents[i].data) == 0, CUDA_ERROR_LOSSY_QUERY);
+        require(same_data(parents[i].data, {}), CUDA_ERROR_LOSSY_QUERY);
       }
     }
   });

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -51,6 +52,10 @@ struct Parent {
   CUgraphEdgeData data{};
 };
 using Parents = std::vector<Parent>;
+
+inline bool same_data(const CUgraphEdgeData& a, const CUgraphEdgeData& b) {
+  return std::memcmp(&a, &b, sizeof a) == 0;
+}
 
 struct MixArguments {
   std::uint32_t* out = nullptr;

@@ -1,5 +1,4 @@
 // Changing an executable, whole or one node at a time.
-#include <cstring>
 
 #include "tests/standin/objects.hpp"
 
@@ -48,10 +47,7 @@ void check_compatible(const CUgraphExec_st& executable, CUgraphNode fresh, CUgra
        (executable.flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) != 0)) {
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED, fresh);
   }
-  const auto same_data = [](const Parent& a, const Parent& b) {
-    return std::memcmp(&a.data, &b.data, sizeof a.data) == 0;
-  };
-  if (!std::ranges::equal(fresh->parents, old->parents, same_data)) {
+  if (!std::ranges::equal(fresh->parents, old->parents, same_data, &Parent::data, &Parent::data)) {
     refuse(info, CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED, fresh);
   }
 }
