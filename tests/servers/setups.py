@@ -1,0 +1,33 @@
+"""What is run: a setup is a model with its flags, and each of its modes is one server."""
+
+from dataclasses import dataclass, field
+
+PLAIN = "plain"
+CONTROL = "control"  # a second plain server, which shows how far two servers differ anyway
+INLANE = "inlane"
+JOIN_ADJACENT = "+join-adjacent"
+RECORD = "--out"  # the only mode that tells a graph's width; it runs all checks, so it is not timed
+
+WITHOUT_INLANE = (PLAIN, CONTROL)
+
+
+@dataclass(frozen=True)
+class Setup:
+    name: str
+    model: str
+    modes: tuple[str, ...] = (PLAIN, CONTROL, INLANE, RECORD)
+    flags: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+    is_timed: bool = True
+    # False where the weights are so small that no fault would show in the answers.
+    has_answers: bool = True
+    # For a setup with a planted fault: the setup without it, whose answers inlane has to restore.
+    corrected: str | None = None
+
+
+def select(setups, names):
+    """The named setups and those that they are compared with, or all if none is named."""
+    if not names:
+        return list(setups)
+    wanted = {*names, *(setup.corrected for setup in setups if setup.name in names)}
+    return [setup for setup in setups if setup.name in wanted]

@@ -1,0 +1,57 @@
+"""The whole server command, with a mock in place of vLLM and of nvidia-smi."""
+
+import json
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import inlane
+from servers import __main__ as command
+from servers.archive import archive_name
+from support.cli import CAPTURES, LATE
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    with tarfile.open(tmp_path / archive_name(command.VLLM), "w:xz") as archive:
+        archive.add(Path(__file__).with_name("mock_vllm.py"), "vllm/entrypoints/cli/main.py")
+        archive.addfile(tarfile.TarInfo("vllm/__init__.py"))  # or an installed vLLM would win
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text("#!/bin/sh\necho 'Mock GPU, 580.1'\n")
+    smi.chmod(0o755)
+    recording = tmp_path / "graph.json"
+    inlane.load(LATE).save(recording)
+    content = json.loads(recording.read_text())
+    content["source"]["label"] = "decode bs=1 tokens=1"
+    recording.write_text(json.dumps(content))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("MOCK_DATA", str(CAPTURES))
+    monkeypatch.setenv("MOCK_RECORDING", str(recording))
+    monkeypatch.setattr(command, "what_is_missing", lambda _: None)
+
+    def run():
+        status = command.main(["vllm", "--only=stray", f"--archives={tmp_path}", f"--out={tmp_path}"])
+        return status, json.loads((tmp_path / "vllm/results.json").read_text())
+
+    return run
+
+
+# One test, since two at once would compete for ports.
+def test_it_passes_and_then_loses_only_the_server_that_crashes(run, tmp_path, monkeypatch, capsys):
+    status, results = run()
+    assert status == 0
+    assert [result["traced_lanes"] for result in results] == [21, 2, 21, 2, 2]
+    assert "same as scratch" in capsys.readouterr().out
+    assert {file.name for file in (tmp_path / "vllm").iterdir()} == {
+        *("report.md", "results.json", "logs.tar.xz", "traces.tar.xz", "recordings-stray.tar.xz")
+    }
+
+    monkeypatch.setenv("MOCK_CRASH", "correct")
+    status, results = run()
+    assert status == 1
+    assert [result["traced_lanes"] for result in results] == [21, None, 21, 2, 2]
+    assert "FAILED: scratch inlane: it failed" in capsys.readouterr().out
+    with tarfile.open(tmp_path / "vllm/logs.tar.xz") as logs:
+        assert b"a planted crash" in logs.extractfile("logs/scratch.inlane.log").read()
