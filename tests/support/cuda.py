@@ -11,6 +11,7 @@ BATCH_MEM_OP, CONDITIONAL = 12, 13
 COOPERATIVE, CLUSTER, PROGRAMMATIC, PRIORITY, DEVICE_UPDATABLE = 2, 4, 6, 8, 13
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)
 STREAM_PER_THREAD = 2
+MULTIPROCESSOR_COUNT, THREADS_PER_MULTIPROCESSOR, COMPUTE_CAPABILITY_MAJOR = 16, 39, 75
 HostFunction = ctypes.CFUNCTYPE(None, c_void_p)
 
 # Each route is a way to find functions, and whether stream 0 is the per-thread default stream.
@@ -52,6 +53,13 @@ class _CopyEnd(Structure):
 
 class MemcpyParams(Structure):
     _fields_ = (*fields(_CopyEnd, "src dst"), *fields(c_size_t, "width height depth"))
+
+    @classmethod
+    def of_word(cls, to, source):
+        params = cls(width=4, height=1, depth=1)
+        params.src.type = params.dst.type = 4  # unified, as cuMemcpyAsync captures it
+        params.src.device, params.dst.device = source, to
+        return params
 
 
 class MemsetParams(Structure):
@@ -187,6 +195,9 @@ class Cuda:
         result = c_uint64()
         getattr(self, symbol)(*arguments, byref(result))
         return result.value
+
+    def attribute(self, attribute):
+        return self.new("cuDeviceGetAttribute", attribute, 0)
 
     def stream(self):
         return self.new("cuStreamCreate", 1)

@@ -6,12 +6,74 @@ from collections import defaultdict
 from contextlib import contextmanager
 from ctypes import addressof, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 
 from support import cuda
 
 WORDS = 4096
 _SPIN_CYCLES = 3000
+_STANDIN_THREADS = 132 * 2048  # an H100's; the stand-in driver runs every kernel as one thread of `mix`
+
+# It computes what `mix` does, on any grid. Every block holds its place for `cycles`, but only one writes.
+# With an even salt that is the first block, which reads too early if an edge into the kernel is lost. With an
+# odd salt it is the last block, which writes too late if an edge out of the kernel is lost.
+_MIX_BLOCKS = """
+.version 7.0
+.target sm_60
+.address_size 64
+
+.visible .entry mix_blocks(.param .u64 out, .param .u64 a, .param .u64 b, .param .u32 salt,
+                           .param .u32 cycles)
+{
+  .reg .u64 %address, %now, %end;
+  .reg .u32 %x, %y, %index, %writer;
+  .reg .pred %idle, %waiting, %writes;
+
+  mov.u32 %index, %tid.x;
+  setp.ne.u32 %idle, %index, 0;
+  @%idle bra DONE;
+
+  ld.param.u64 %address, [a];
+  ld.volatile.u32 %x, [%address];
+  ld.param.u64 %address, [b];
+  ld.volatile.u32 %y, [%address];
+  mad.lo.u32 %x, %x, 31, %y;
+  ld.param.u32 %y, [salt];
+  mad.lo.u32 %x, %x, 2654435761, %y;
+
+  and.b32 %y, %y, 1;
+  mov.u32 %writer, %nctaid.x;
+  sub.u32 %writer, %writer, 1;
+  mul.lo.u32 %writer, %writer, %y;
+  mov.u32 %index, %ctaid.x;
+  setp.eq.u32 %writes, %index, %writer;
+
+  ld.param.u32 %y, [cycles];
+  cvt.u64.u32 %end, %y;
+  mov.u64 %now, %clock64;
+  add.u64 %end, %end, %now;
+SPIN:
+  mov.u64 %now, %clock64;
+  setp.lt.u64 %waiting, %now, %end;
+  @%waiting bra SPIN;
+
+  ld.param.u64 %address, [out];
+  @%writes st.volatile.u32 [%address], %x;
+DONE:
+  bar.sync 0;
+  ret;
+}
+"""
+
+
+@dataclass(frozen=True)
+class Size:
+    """A wave is as many blocks as the GPU holds at once. A kernel has at least one block."""
+
+    waves: float
+    threads: int  # of a block
+    cycles: int  # that each block takes
 
 
 @dataclass
@@ -26,6 +88,7 @@ class Step:
     salt: int
     node: int | None = None
     enabled: bool = True
+    size: Size | None = None  # a kernel without one has a single thread
 
 
 class Program:
@@ -51,6 +114,18 @@ class Program:
             self._kernels[name] = self.cu.new("cuModuleGetFunction", module, name.encode())
         return self._kernels[name]
 
+    @cached_property
+    def _mix_blocks(self):
+        module = self.cu.new("cuModuleLoadData", _MIX_BLOCKS.encode())
+        return self.cu.new("cuModuleGetFunction", module, b"mix_blocks")
+
+    @cached_property
+    def _threads_in_a_wave(self):
+        if self.cu.is_standin:
+            return _STANDIN_THREADS
+        attribute = self.cu.attribute
+        return attribute(cuda.MULTIPROCESSOR_COUNT) * attribute(cuda.THREADS_PER_MULTIPROCESSOR)
+
     def address(self, word):
         return self.memory + 4 * word
 
@@ -62,20 +137,22 @@ class Program:
         return step
 
     def kernel_params(self, step, name="mix", b_address=None):
+        if size := step.size:
+            blocks = max(1, round(size.waves * self._threads_in_a_wave / size.threads))
+            function, shape, cycles = self._mix_blocks, (blocks, 1, 1, size.threads, 1, 1), size.cycles
+        else:
+            function, shape, cycles = self.function(name), (1,) * 6, _SPIN_CYCLES
         pointers = (self.address(step.out), self.address(step.a), b_address or self.address(step.b))
-        values = [*map(c_uint64, pointers), c_uint32(step.salt), c_uint32(_SPIN_CYCLES)]
+        values = [*map(c_uint64, pointers), c_uint32(step.salt), c_uint32(cycles)]
         arguments = (c_void_p * len(values))(*map(addressof, values))
         self._alive += [values, arguments]
-        return cuda.KernelParams(self.function(name), (1,) * 6, 0, addressof(arguments))
+        return cuda.KernelParams(function, shape, 0, addressof(arguments))
 
     def memset_params(self, step):
         return cuda.MemsetParams(self.address(step.out), 0, step.salt, 4, 1, 1)
 
     def memcpy_params(self, step):
-        params = cuda.MemcpyParams(width=4, height=1, depth=1)
-        params.src.type = params.dst.type = 4  # unified, as cuMemcpyAsync captures it
-        params.src.device, params.dst.device = self.address(step.a), self.address(step.out)
-        return params
+        return cuda.MemcpyParams.of_word(self.address(step.out), self.address(step.a))
 
     def _captured(self, step):
         [step.node] = self.cu.frontier(self.streams[step.stream])

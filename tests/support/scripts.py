@@ -1,8 +1,10 @@
 """Random multi-stream programs as scripts, which can be captured many times and in several orders."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from support.program import Program, Step
+from support.program import Program, Size, Step
+
+_MICROSECOND = 1750  # in cycles, roughly
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Launch:
     out: int
     a: int
     b: int
+    size: Size | None = None
 
 
 def random_script(generator, size, streams, kinds=("kernel",), ends=True):
@@ -52,6 +55,25 @@ def random_script(generator, size, streams, kinds=("kernel",), ends=True):
     return script
 
 
+def random_size(generator):
+    """One block or part of a wave for 2 to 100 us, or up to twelve waves of 2 to 15 us each."""
+
+    def log_uniform(low, high):
+        return low * (high / low) ** generator.random()
+
+    [waves] = generator.choices([0, log_uniform(1 / 64, 1), generator.uniform(1, 12)], [3, 3, 4])
+    microseconds = log_uniform(2, 100 if waves <= 1 else 15)
+    return Size(waves, generator.choice([128, 256, 512, 1024]), round(microseconds * _MICROSECOND))
+
+
+def with_sizes(script, sizes):
+    """The same script, in which each kernel takes the next size from an iterator."""
+    return [
+        replace(line, size=next(sizes)) if isinstance(line, Launch) and line.kind == "kernel" else line
+        for line in script
+    ]
+
+
 def shuffled(generator, script):
     """The same graph, with its nodes created in another order."""
     script = list(script)
@@ -75,7 +97,7 @@ class Scripted(Program):
                     self.wait(line.stream, line.source)
                 else:
                     words = (offset + word for word in (line.out, line.a, line.b))
-                    self._next = Step(line.kind, line.stream, *words, salt + line.out)
+                    self._next = Step(line.kind, line.stream, *words, salt + line.out, size=line.size)
                     getattr(self, line.kind)(line.stream)
         return self.graph, self.steps
 
