@@ -1,0 +1,169 @@
+"""Work that goes to the default stream during a capture on purpose, and must run only once.
+
+It has finished before the first replay, so nothing races. Each case returns what it got and what it wants.
+"""
+
+from ctypes import byref, c_uint64
+
+from correct.programs.device import DEFAULT_STREAM, Device, Mix
+from support import cuda
+from support.lab import main, mix
+
+
+def one_initialisation():
+    device = Device()
+    count, counter = Mix(device, "count"), device.buffer(99)
+    with device.capturing():
+        device.cu.cuMemsetD32Async(counter, 1, 1, DEFAULT_STREAM)
+        count(device.main, counter, counter)
+    device.replay(times=2)
+    return device.read(counter), mix(mix(1))
+
+
+def lazy_zero_per_layer():
+    """Three layers share a statistics buffer. Each clears it on its own first call."""
+    device = Device()
+    count, statistics = Mix(device, "count"), device.buffer(99)
+    with device.capturing():
+        for _ in range(3):
+            device.cu.cuMemsetD32Async(statistics, 0, 1, DEFAULT_STREAM)
+            count(device.main, statistics, statistics, salt=1)
+    device.replay(times=4)
+    wanted = 0
+    for _ in range(3 * 4):
+        wanted = mix(wanted, salt=1)
+    return device.read(statistics), wanted
+
+
+def lazy_seed_per_layer():
+    """Two dropout layers share one generator state. Each seeds it on its first call. No draw may repeat."""
+    device = Device()
+    seed, advance, draw = (Mix(device, name) for name in ("seed_state", "advance", "draw"))
+    state, masks = device.buffer(), [device.buffer(), device.buffer()]
+    with device.capturing():
+        for mask in masks:
+            seed(DEFAULT_STREAM, state, salt=1234)
+            advance(device.main, state, state)
+            draw(device.main, mask, state)
+    executable, draws = device.instantiate(), []
+    for _ in range(3):
+        device.replay(executable)
+        draws += map(device.read, masks)
+    return len(set(draws)), len(draws)
+
+
+def placeholder_inputs():
+    """A dummy fill of the static input precedes each captured step. The real input comes before a replay."""
+    device = Device()
+    gemm, x = Mix(device, "gemm"), device.buffer()
+    outputs, dummies = [device.buffer(), device.buffer()], [device.buffer(1), device.buffer(2)]
+    with device.capturing():
+        for output, dummy in zip(outputs, dummies, strict=True):
+            device.cu.cuMemcpyAsync(x, dummy, 4, DEFAULT_STREAM)
+            gemm(device.main, output, x)
+    executable = device.instantiate()
+    device.write(x, 9)
+    device.replay(executable)
+    return [device.read(output) for output in outputs], [mix(9)] * 2
+
+
+def lazy_load_then_hot_update():
+    """Two layers load their tied weights on first use. Later the server updates the weights in place."""
+    device = Device()
+    gemm, checkpoint, weights = Mix(device, "gemm"), device.buffer(5), device.buffer()
+    outputs = [device.buffer(), device.buffer()]
+    with device.capturing():
+        for output in outputs:
+            device.cu.cuMemcpyAsync(weights, checkpoint, 4, DEFAULT_STREAM)
+            gemm(device.main, output, weights)
+    executable = device.replay()
+    device.write(weights, 7)
+    device.replay(executable)
+    return [device.read(output) for output in outputs], [mix(7)] * 2
+
+
+def snapshot_before_first_replay():
+    """A hook saves a state the first time that it sees it, to roll the warm-up replays back afterwards."""
+    device = Device()
+    step, state, saved = Mix(device, "step"), device.buffer(5), device.buffer()
+    with device.capturing():
+        step(device.main, state, state)
+        device.cu.cuMemcpyAsync(saved, state, 4, DEFAULT_STREAM)
+    device.replay(times=3)
+    return device.read(saved), 5
+
+
+def calibration_on_first_use():
+    """A static scale comes from the example input, once. The host even waits for it, in a relaxed capture."""
+    device = Device()
+    norm, amax, quantize = (Mix(device, name) for name in ("norm_in_place", "amax", "quantize"))
+    x, scale, output = device.buffer(3), device.buffer(), device.buffer()
+    with device.capturing(cuda.RELAXED):
+        norm(device.main, x, x)
+        amax(DEFAULT_STREAM, scale, x)
+        device.cu.cuStreamSynchronize(DEFAULT_STREAM)
+        quantize(device.main, output, x, scale)
+    device.write(x, 4)
+    device.replay()
+    return device.read(output), mix(mix(4), mix(3))
+
+
+def run_while_recording():
+    """A runtime does the first steps on the default stream, while it records the same calls for later."""
+    device = Device()
+    step, state = Mix(device, "step"), device.buffer(1)
+    with device.capturing():
+        for _ in range(2):
+            step(device.main, state, state)
+            step(DEFAULT_STREAM, state, state)
+    device.replay()
+    return device.read(state), mix(mix(mix(mix(1))))
+
+
+def fallback_after_refused_capture():
+    """Tries a capture on a blocking stream, checks every status, and runs eagerly if anything fails."""
+    device = Device(blocking=True)
+    fill, gemm = Mix(device, "fill_table"), Mix(device, "gemm")
+    table, output, is_filled = device.buffer(), device.buffer(), False
+
+    def step():
+        nonlocal is_filled
+        is_filled = is_filled or fill.status(DEFAULT_STREAM, table, salt=5) == 0
+        if is_filled:
+            gemm(device.main, output, table)
+
+    device.cu.cuStreamBeginCapture_v2(device.main, cuda.GLOBAL)
+    step()
+    graph = c_uint64()
+    if device.cu.status("cuStreamEndCapture", device.main, byref(graph)):
+        step()
+    else:
+        device.replay(device.cu.instantiate(graph.value))
+    return device.read(output), mix(5)
+
+
+def _init_module_unloaded(layers):
+    """The module of a one-time kernel is unloaded after the capture, which does not contain that kernel."""
+    device = Device()
+    fill, gemm = Mix(device, "jit_fill_table"), Mix(device, "gemm")
+    table, output = device.buffer(), device.buffer()
+    with device.capturing():
+        for _ in range(layers):
+            fill(DEFAULT_STREAM, table, salt=5)
+            gemm(device.main, output, table)
+    device.cu.cuModuleUnload(fill.module)
+    device.replay()
+    device.cu.cuGraphDestroy(device.graph)
+    return device.read(output), mix(5)
+
+
+def init_module_unloaded_one_layer():
+    return _init_module_unloaded(1)
+
+
+def init_module_unloaded_two_layers():
+    return _init_module_unloaded(2)
+
+
+if __name__ == "__main__":
+    main(globals())

@@ -1,0 +1,36 @@
+"""Work that a program keeps out of its graph on purpose stays out."""
+
+import pytest
+
+from correct.checks import assert_holds, needs_cupy, needs_torch, plain_and_default
+from support.processes import DRIVERS, needs_gpu
+
+
+@plain_and_default
+@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize(
+    "case",
+    [
+        "one_initialisation",
+        "lazy_zero_per_layer",
+        "lazy_seed_per_layer",
+        "placeholder_inputs",
+        "lazy_load_then_hot_update",
+        "snapshot_before_first_replay",
+        "calibration_on_first_use",
+        "run_while_recording",
+        "fallback_after_refused_capture",
+        "init_module_unloaded_one_layer",
+        "init_module_unloaded_two_layers",
+    ],
+)
+def test_one_time_work_runs_once(case, driver, mode):
+    assert_holds("one_time_work", case, mode, driver)
+
+
+@needs_gpu
+@needs_torch
+@plain_and_default
+@pytest.mark.parametrize("case", ["lazy_histogram", pytest.param("snapshot_stays_out", marks=needs_cupy)])
+def test_one_time_work_in_pytorch_runs_once(case, mode):
+    assert_holds("one_time_torch", case, mode)
