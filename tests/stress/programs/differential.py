@@ -1,7 +1,8 @@
 """differential.py FIRST COUNT: runs random programs, and prints each one's status codes and results.
 
 The output must not depend on inlane. Each program captures a graph, and then edits, clones, updates and
-launches it at random, with calls that the driver refuses among them.
+launches it at random, with calls that the driver refuses among them. Three in four programs have kernels of
+real sizes, from one block to twelve waves, and their edits and updates change those sizes too.
 """
 
 import random
@@ -10,9 +11,10 @@ import zlib
 from array import array
 from ctypes import byref, c_int, c_uint64
 from dataclasses import replace
+from itertools import count
 
 from support import cuda
-from support.scripts import Scripted, random_script, shuffled
+from support.scripts import Scripted, random_script, random_size, shuffled, with_sizes
 
 KINDS = ["kernel"] * 8 + ["memset", "memcpy"]
 REGION = 64  # Each capture has words of its own, so that an edit after an update cannot race.
@@ -22,6 +24,8 @@ class Trial:
     def __init__(self, program, seed):
         self.program, self.cu, self.random = program, program.cu, random.Random(seed)
         self.log, self.graphs, self.executables = [], [], []
+        has_sizes = self.random.random() < 0.75
+        self.sizes = (random_size(self.random) if has_sizes else None for _ in count())
         self.script = self.new_script(self.random.randint(6, 50))
         self.graph, self.steps = self.capture(self.script)
         self.instantiate(self.graph)
@@ -30,6 +34,7 @@ class Trial:
         return random_script(self.random, size, self.random.randint(2, 8), KINDS, self.random.random() < 0.5)
 
     def capture(self, script):
+        script = with_sizes(script, self.sizes)
         graph, steps = self.program.capture(script, self.salt(), REGION * len(self.graphs))
         self.graphs.append(graph)
         return graph, steps
@@ -47,9 +52,9 @@ class Trial:
         self.log.append(zlib.crc32(array("I", self.program.run(self.executables[-1]))))
 
     def pick(self, *kinds):
-        """A step with a new salt. It is of another kind if there is none of these."""
+        """A step with a new salt and size. It is of another kind if there is none of these."""
         steps = [step for step in self.steps if step.kind in kinds] or self.steps
-        return replace(self.random.choice(steps), salt=self.salt())
+        return replace(self.random.choice(steps), salt=self.salt(), size=next(self.sizes))
 
     def update(self, graph):
         if self.random.random() < 0.2:
@@ -137,7 +142,7 @@ class Trial:
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+    first, programs = map(int, sys.argv[1:])
     program = Scripted(cuda.Cuda("cuda13"))
-    for seed in range(first, first + count):
+    for seed in range(first, first + programs):
         print(seed, *Trial(program, seed).run())
