@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.workers import SLOWER, Workers
+from benchmarks.random_lanes import SLOWER, UNTOUCHED, WITH_INLANE
+from benchmarks.workers import Workers
 from support.processes import BUILT, TESTS, has_gpu, run
 
 HERE = Path(__file__).parent
@@ -28,39 +29,43 @@ def table(title, *rows):
         print(f"  {name:{width}}", *(f"{cell:>16}" for cell in cells), flush=True)
 
 
+def lane_figures(rows, side):
+    """One column of a table. The untouched side's replay times are those of the control."""
+    widths = sum(row["width"] for row in rows)
+    traced = sum(row["traced"][side] for row in rows)
+    ratios = [row["replay"][side] for row in rows]
+    return {
+        "traced lanes, and over the widths": f"{traced} = {traced / widths:.3f}x",
+        "graphs at their width": sum(row["traced"][side] == row["width"] for row in rows),
+        "graphs with more lanes than untouched": sum(
+            row["traced"][side] > row["traced"][UNTOUCHED] for row in rows
+        ),
+        "lane counts that the model predicts": sum(
+            row["traced"][side] == row["predicted"][side] for row in rows
+        ),
+        "replay time over untouched, median": f"{statistics.median(ratios):.4f}x",
+        "replay time over untouched, best": f"{min(ratios):.4f}x",
+        "replay time over untouched, worst": f"{max(ratios):.4f}x",
+        f"graphs over {SLOWER - 1:.0%} slower": sum(ratio > SLOWER for ratio in ratios),
+        "of those, slower again with new executables": sum(
+            row["replay"][side] > SLOWER and row["replay again"][side] > SLOWER for row in rows
+        ),
+    }
+
+
 def lanes(options):
-    command = [sys.executable, HERE / "random_lanes.py", options.seed, 500]
-    output = run(command, driver="real", preload=True, INLANE_SKIP="plain").stdout
+    counts = options.layered, options.irregular, options.wide
+    command = [sys.executable, HERE / "random_lanes.py", options.seed, *counts]
+    variables = {"INLANE_SKIP": UNTOUCHED, "INLANE_PASSES": options.passes}
+    output = run(command, driver="real", preload=True, **variables).stdout
     if options.keep:
         options.keep.write_text(output)
-    for name, rows in json.loads(output).items():
-        widths = sum(row["width"] for row in rows)
-
-        def column(side, timing, rows=rows, widths=widths):
-            traced, ratios = [row["traced"][side] for row in rows], [row[timing]["gpu"] for row in rows]
-            return [
-                f"{sum(traced)} = {sum(traced) / widths:.3f}x",
-                sum(row["traced"][side] == row["width"] for row in rows),
-                sum(row["traced"][side] > row["traced"][0] for row in rows),
-                sum(row["traced"][side] == row["predicted"][side] for row in rows),
-                *(f"{summary(ratios):.3f}" for summary in (statistics.median, max)),
-                sum(ratio > SLOWER for ratio in ratios),
-                sum(row[timing].get("again", 0) > SLOWER for row in rows),
-                sum(row[timing]["host"] > SLOWER for row in rows),
-            ]
-
-        names = [
-            "traced lanes",
-            "graphs at their width",
-            "graphs with more lanes",
-            "counts that the model predicts",
-        ]
-        names += ["replay time, median", "replay time, worst", "graphs over 2% slower"]
-        names += ["  and so again, instantiated anew", "  or by the host's clock"]
+    for family, rows in json.loads(output).items():
+        control, changed = lane_figures(rows, UNTOUCHED), lane_figures(rows, WITH_INLANE)
         table(
-            f"{len(rows)} {name} captures, whose widths total {widths}",
-            ["", "untouched", "with inlane"],
-            *zip(names, column(0, "control"), column(1, "replay"), strict=True),
+            f"{len(rows)} {family}, whose widths total {sum(row['width'] for row in rows)}",
+            ["", "control", options.passes or "default"],
+            *([name, control[name], changed[name]] for name in control),
         )
 
 
@@ -158,11 +163,12 @@ def differential(options):
         return [line for result in results for line in result.stdout.splitlines()]
 
     plain, rows = outputs({}), []
-    for name, variables in [("default", {"preload": True}), ("memset-kernel", MEMSET_KERNEL)]:
+    for passes in ("", "+memset-kernel", "+join-adjacent"):
+        variables = {"preload": True, "INLANE_PASSES": passes}
         different = [pair for pair in zip(plain, outputs(variables), strict=True) if pair[0] != pair[1]]
         for pair in different[:5]:
             print(*pair, sep="\n")
-        rows.append([name, len(plain), len(plain) - len(different)])
+        rows.append([passes or "default", len(plain), len(plain) - len(different)])
     table("Random programs, against no preload", ["", "programs", "identical"], *rows)
 
 
@@ -183,7 +189,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; by default all")
     parser.add_argument("--seed", type=int, default=2_000_000)
-    parser.add_argument("--programs", type=int, default=10_000)
+    parser.add_argument("--layered", type=int, default=200, help="lanes: captures with mixed kernel sizes")
+    parser.add_argument("--irregular", type=int, default=500, help="lanes: irregular captures")
+    parser.add_argument("--wide", type=int, default=14, help="lanes: wide captures, of the 14 shapes")
+    parser.add_argument("--passes", default="", help="lanes: other passes to measure, such as +join-adjacent")
+    parser.add_argument("--programs", type=int, default=10_000, help="differential: random programs")
     parser.add_argument("--cycles", type=int, default=100_000)
     parser.add_argument("--jobs", type=int, default=min(10, os.cpu_count()))
     parser.add_argument("--keep", type=Path, help="a file for each random capture's figures")

@@ -9,8 +9,6 @@ from contextlib import ExitStack
 
 from support.processes import environment
 
-SLOWER = 1.02  # executables of one graph differ by about this much
-
 
 class Workers(ExitStack):
     """Several for each mode, since its memory layout alone makes a process a little faster or slower."""
