@@ -55,11 +55,11 @@ SettingsFile settings_from_json(std::string_view text) {
   JsonField(json).for_each_member([&](const std::string& key, const JsonField& value) {
     if (key == "kernels") {
       value.for_each([&](const JsonField& kernel) { settings.kernels.push_back(read_kernel(kernel)); });
-    } else if (key == "suppress") {
-      value.for_each(
-          [&](const JsonField& pattern) { settings.suppress.push_back(pattern.as<std::string>()); });
+    } else if (key == "suppress" || key == "repair") {
+      std::vector<std::string>& patterns = key == "repair" ? settings.repair : settings.suppress;
+      value.for_each([&](const JsonField& pattern) { patterns.push_back(pattern.as<std::string>()); });
     } else {
-      value.reject("is not a setting; choose from kernels and suppress");
+      value.reject("is not a setting; choose from kernels, repair and suppress");
     }
   });
   return settings;

@@ -25,6 +25,7 @@ void validate(const KernelDeclaration& declaration);
 struct SettingsFile {
   std::vector<KernelDeclaration> kernels;
   std::vector<std::string> suppress;
+  std::vector<std::string> repair;
 };
 
 // Throws InputError, naming the cause and its place in the file.

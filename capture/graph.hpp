@@ -146,6 +146,8 @@ struct Stray {
   bool held_back = false;     // it would have ended the capture, so it never ran
   bool temporary = false;     // one of its buffers may be a temporary from outside the graph's pool
   std::string obstacle{};     // why it cannot be a node, whatever the user declares
+  bool proven = false;        // the process's captures together show it to be a scratch expansion
+  bool requested = false;     // the user named its finding's key for repair
   bool operator==(const Stray&) const = default;
 };
 

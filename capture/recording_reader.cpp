@@ -129,6 +129,8 @@ Stray read_stray(const JsonField& field) {
   field.read("held_back", stray.held_back);
   field.read("temporary", stray.temporary);
   field.read("obstacle", stray.obstacle);
+  field.read("proven", stray.proven);
+  field.read("requested", stray.requested);
   return stray;
 }
 

@@ -141,6 +141,8 @@ Json encode(const Stray& stray) {
   put(json, "held_back", stray.held_back);
   put(json, "temporary", stray.temporary);
   put(json, "obstacle", stray.obstacle);
+  put(json, "proven", stray.proven);
+  put(json, "requested", stray.requested);
   return json;
 }
 

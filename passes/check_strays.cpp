@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 
 #include "passes/checks.hpp"
 #include "passes/registry.hpp"
@@ -18,34 +17,58 @@ std::string what_happened(const Stray& stray) {
 
 std::string evidence_of(Evidence evidence) {
   switch (evidence) {
-    case Evidence::kRewrite: return "Strays rewrite that buffer between the graph's uses of it.";
-    case Evidence::kReadsCaptured: return "It reads what the graph computes.";
+    case Evidence::kCompanion: return "It feeds a stray that belongs in the graph, or fills the same buffer.";
+    case Evidence::kProvenElsewhere:
+      return "This process's captures fill one buffer from different sources, so a replay would only see the "
+             "last fill.";
+    case Evidence::kProven:
+      return "Strays fill that buffer from different sources, so a replay would only see the last fill.";
+    case Evidence::kRequested: return "Its key was named for repair.";
     case Evidence::kDeclared: return "It was declared as scratch.";
-    default: return "Nothing shows that it belongs in the graph: it may be one-time initialisation.";
+    default: return "Nothing proves that it belongs in the graph: it may be deliberate one-time work.";
   }
 }
 
-std::string why_not_repaired(const Recording& recording, const Verdict& verdict) {
-  if (!verdict.refusal.empty()) {
-    return verdict.refusal;
+// The option as a shell takes it. A comma would split the pattern, so a wildcard stands for it.
+std::string repair_option(const Stray& stray) {
+  std::string option = "--repair '";
+  for (const char letter : stray_key(stray.work)) {
+    option += letter == '\'' ? R"('\'')" : std::string(1, letter == ',' ? '?' : letter);
   }
+  return option + "'";
+}
+
+// Why the graph gained no node for a stray, whatever its verdict. Empty if nothing stood in the way.
+std::string why_no_repairs(const Recording& recording) {
   if (!recording.reason.empty()) {
     return recording.reason;
   }
-  const bool ran = std::ranges::count(recording.passes, kScratchStream) > 0;
-  return ran ? "another stray of the capture could not be" : "the pass scratch-stream is off";
+  return std::ranges::count(recording.passes, kScratchStream) > 0 ? "" : "the pass scratch-stream is off";
 }
 
-std::string fix_for(const Recording& recording, const Verdict& verdict, std::optional<NodeIndex> added) {
-  const std::string source = "To fix the source, pass the capturing stream to the call";
-  if (added) {
-    return "Added it as node " + std::to_string(*added) + ". " + source + ".";
+std::string advice_for(const Recording& recording, const Stray& stray, const Verdict& verdict,
+                       const Verdict& if_requested) {
+  const std::string source = "To fix the source, pass the capturing stream to the call.";
+  const std::string hindrance = why_no_repairs(recording);
+  if (verdict.moves()) {
+    return "Not repaired, because " +
+           (hindrance.empty() ? "another call that missed this capture cannot be added to the graph"
+                              : hindrance) +
+           ". " + source;
   }
-  if (verdict.evidence == Evidence::kNone) {
-    return "Left it alone. If every replay needs it, pass it the capturing stream or declare it as scratch; "
-           "if not, move it out of the capture.";
+  const std::string otherwise = " If it should run only once, move it out of the capture.";
+  const bool belongs = verdict.evidence != Evidence::kNone;
+  if (!if_requested.moves()) {
+    const std::string& cause = stray.obstacle.empty() ? if_requested.refusal : stray.obstacle;
+    return "It cannot be repaired, because " + cause + ". " +
+           (belongs ? source
+                    : "If every replay needs it, pass the capturing stream to the call." + otherwise);
   }
-  return "It was not moved: " + why_not_repaired(recording, verdict) + ". " + source + ".";
+  return (belongs ? "Not repaired, because " + verdict.refusal + ". " : "Not repaired. ") +
+         "If every replay needs it, pass the capturing stream to the call, or run with " +
+         repair_option(stray) + "." +
+         (hindrance.empty() ? "" : " That option has no effect as long as " + hindrance + ".") +
+         (belongs ? "" : otherwise);
 }
 
 void describe_partner(const Graph& graph, const Timeline& timeline, const Verdict& verdict,
@@ -83,18 +106,25 @@ std::vector<Finding> check_strays(const Recording& recording) {
   }
   const Timeline timeline(graph);
   const std::vector<Verdict> verdicts = judge_strays(graph, timeline);
+  const std::vector<Verdict> if_requested =
+      std::ranges::all_of(verdicts, &Verdict::moves) ? verdicts : judge_as_requested(graph, timeline);
   for (std::size_t i = 0; i < verdicts.size(); ++i) {
     const Stray& stray = graph.strays[i];
     const bool belongs = verdicts[i].evidence != Evidence::kNone;
     if (stray.other_thread && !belongs) {
       continue;
     }
-    Finding finding{"stray-work", "stray-work:" + key_of(stray.work), belongs || stray.held_back,
-                    added[i].has_value()};
+    const std::optional<NodeIndex> node = added[i];
+    Finding finding{kStrayWork, stray_key(stray.work), belongs || stray.held_back, node.has_value()};
     finding.lines = {what_happened(stray)};
     describe_partner(graph, timeline, verdicts[i], finding);
     finding.lines.push_back(evidence_of(verdicts[i].evidence));
-    finding.fix = fix_for(recording, verdicts[i], added[i]);
+    finding.fix = node ? "Added it as node " + std::to_string(*node) +
+                             ". To fix the source, pass the capturing stream to the call."
+                       : advice_for(recording, stray, verdicts[i], if_requested[i]);
+    if ((node ? verdicts : if_requested)[i].may_wait) {
+      finding.fix += " The work involves another GPU or process, so every rank must do the same.";
+    }
     finding.add_place("called", site_of(graph, stray.work));
     fold_into(findings, std::move(finding));
   }

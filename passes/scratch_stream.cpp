@@ -81,8 +81,7 @@ class Inserter {
       // Another added writer of the same address is ordered against all that lies beyond it.
       const auto visit = [&](auto&& uses, auto connect) {
         for (const Timeline::Use& use : uses) {
-          const std::optional<NodeIndex> other = node_of_[use.step];
-          if (other && (access.direction != Direction::kRead || use.access->direction != Direction::kRead)) {
+          if (const std::optional<NodeIndex> other = node_of_[use.step]) {
             connect(*other);
             if (result_.nodes[*other].stray && use.access->writes() &&
                 use.access->address == access.address && use.access->bytes == access.bytes &&

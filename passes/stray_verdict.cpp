@@ -1,9 +1,12 @@
 #include "passes/stray_verdict.hpp"
 
 #include <algorithm>
+#include <boost/pending/disjoint_sets.hpp>
+#include <map>
 #include <ranges>
-#include <set>
 
+#include "capture/finding.hpp"
+#include "passes/stray_proof.hpp"
 #include "passes/words.hpp"
 
 namespace inlane {
@@ -17,156 +20,104 @@ bool edited_after_capture(const Graph& graph) {
   });
 }
 
-// The user's word lifts these.
-const char* caution_about(const Stray& stray) {
-  if (stray.other_thread) {
-    return "another thread launched it";
-  }
-  if (stray.stream == StreamKind::kOther) {
-    return "its stream is not a default one, so it may be meant to run there";
-  }
-  if (stray.work.may_wait) {
-    return "it involves another GPU or process, which would hang if only this rank moved it";
-  }
-  return stray.temporary ? "a buffer of its may be a temporary from outside the graph's pool" : "";
-}
-
 class Judge {
  public:
-  Judge(const Graph& graph, const Timeline& timeline)
-      : graph_(graph), timeline_(timeline), verdicts_(graph.strays.size()) {}
+  enum class Requests : std::uint8_t { kAsRecorded, kAll };
+
+  Judge(const Graph& graph, const Timeline& timeline, Requests requests)
+      : graph_(graph),
+        timeline_(timeline),
+        requests_(requests),
+        flow_(trace_strays(graph, timeline)),
+        verdicts_(graph.strays.size()) {}
 
   std::vector<Verdict> run() {
-    // A stray with evidence counts as part of the graph, which is how evidence travels along a chain.
-    until_settled([&](std::size_t stray) { return !has_evidence(stray) && find_evidence(stray); });
-    const bool edited = edited_after_capture(graph_);
-    for (std::size_t stray = 0; stray < verdicts_.size(); ++stray) {
-      find_partner(stray);
-      if (has_evidence(stray)) {
-        verdicts_[stray].refusal =
-            edited ? "the program edited the graph after the capture" : refusal_of(stray);
-      }
-    }
-    until_settled([&](std::size_t stray) { return verdicts_[stray].moves() && inherit_refusal(stray); });
+    find_evidence();
+    // Backwards, because a stray takes the stream of a later one that it feeds.
     for (std::size_t stray = verdicts_.size(); stray-- > 0;) {
+      find_consumer(stray);
+      find_producer(stray);
       verdicts_[stray].stream = stream_for(stray);
+      verdicts_[stray].may_wait = graph_.strays[stray].work.may_wait;
+    }
+    const bool edited = edited_after_capture(graph_);
+    for (const auto& [root, series] : find_series()) {
+      judge_series(series, edited);
     }
     return std::move(verdicts_);
   }
 
  private:
-  template <class Advance>
-  void until_settled(Advance advance) {
-    for (bool again = true; again;) {
-      const std::size_t known = series_.size();
-      again = false;
-      for (std::size_t stray = 0; stray < verdicts_.size(); ++stray) {
-        again = advance(stray) || again;
-      }
-      again = again || series_.size() != known;
-    }
-  }
+  // A partner only chooses the stream and words the finding, so the search for one may give up.
+  static constexpr std::ptrdiff_t kFarthestPartner = 1024;
 
   [[nodiscard]] const Timeline::Step& step(const Use& use) const { return timeline_.steps()[use.step]; }
   [[nodiscard]] const std::vector<Access>& accesses(std::size_t stray) const {
     return timeline_.steps()[timeline_.step_of_stray(stray)].accesses;
   }
-  [[nodiscard]] std::span<const Use> before(std::size_t stray, const Access& access) const {
-    return timeline_.before(timeline_.step_of_stray(stray), access);
-  }
-  [[nodiscard]] std::span<const Use> after(std::size_t stray, const Access& access) const {
-    return timeline_.after(timeline_.step_of_stray(stray), access);
-  }
   [[nodiscard]] bool has_evidence(std::size_t stray) const {
     return verdicts_[stray].evidence != Evidence::kNone;
-  }
-  [[nodiscard]] bool in_graph(const Use& use) const {
-    return !step(use).is_stray || has_evidence(step(use).index);
   }
 
   [[nodiscard]] std::optional<Use> next_use(std::size_t stray, const Access& access,
                                             bool same_address) const {
-    const std::span<const Use> later = after(stray, access);
-    const auto found = std::ranges::find_if(later, [&](const Use& use) {
-      return in_graph(use) && (!same_address || use.access->overlaps(access));
-    });
-    return found == later.end() ? std::nullopt : std::optional(*found);
-  }
-
-  // A doubtful pointer may be a leftover, so it only counts as a use where it follows another stray's write.
-  [[nodiscard]] bool rewrites(std::size_t stray, const Access& write) const {
-    bool written = false;
-    const auto is_use = [&](const Use& use) {
-      if (!use.access->overlaps(write)) {
-        return false;
+    for (const Use& use :
+         timeline_.after(timeline_.step_of_stray(stray), access) | std::views::take(kFarthestPartner)) {
+      if ((!step(use).is_stray || has_evidence(step(use).index)) &&
+          (!same_address || use.access->overlaps(access))) {
+        return use;
       }
-      const bool counts = in_graph(use) && (written || use.access->trusted());
-      written = written || (step(use).is_stray && use.access->writes());
-      return counts;
-    };
-    return std::ranges::any_of(before(stray, write), is_use) && next_use(stray, write, true);
+    }
+    return std::nullopt;
   }
 
-  [[nodiscard]] bool in_series(const Access& write) const {
-    const auto first = series_.lower_bound({std::min(write.buffer.start, write.address), 0});
-    return std::any_of(first, series_.lower_bound({write.end(), 0}),
-                       [&](const auto& range) { return write.address < range.second; });
-  }
-
-  // Nothing but the graph can have filled a tensor of the graph's own pool, whatever its kernel's signature.
-  [[nodiscard]] std::optional<Use> producer(std::size_t stray, const Access& read) const {
-    const auto earlier = std::views::reverse(before(stray, read));
-    const auto found = std::ranges::find_if(earlier, [&](const Use& use) {
-      const Access& access = *use.access;
-      return in_graph(use) && (read.buffer.pooled ? access.trusted() && !access.reads()
-                                                  : access.writes() && access.overlaps(read));
-    });
-    return found == earlier.end() ? std::nullopt : std::optional(*found);
-  }
-
-  [[nodiscard]] bool is_declared(std::size_t stray, const Access& access) const {
-    const auto says_so = [&](const Use& use) { return use.access->scratch && use.access->overlaps(access); };
-    return !access.reads() &&
-           (graph_.strays[stray].declared ||
-            (access.trusted() && (access.scratch || std::ranges::any_of(before(stray, access), says_so) ||
-                                  std::ranges::any_of(after(stray, access), says_so))));
-  }
-
-  bool find_evidence(std::size_t index) {
+  [[nodiscard]] bool is_requested(std::size_t index) const {
     const Stray& stray = graph_.strays[index];
-    Verdict& verdict = verdicts_[index];
-    const auto note = [&](Evidence evidence, const Access& access) {
-      if (evidence > verdict.evidence) {
-        verdict = {evidence, "", access};
-      }
-    };
-    // A consumer may hide its pointers. Work of another stream or thread needs one that does not, since a
-    // declared kernel may also serve eager work there.
-    const bool needs_consumer = stray.other_thread || stray.stream == StreamKind::kOther;
-    for (const Access& access : accesses(index)) {
-      if (is_declared(index, access) && (!needs_consumer || next_use(index, access, false))) {
-        note(Evidence::kDeclared, access);
-      }
-      if (stray.other_thread) {
-        continue;
-      }
-      if (access.reads() && producer(index, access)) {
-        note(Evidence::kReadsCaptured, access);
-      }
-      if (access.writes() && rewrites(index, access)) {
-        series_.emplace(access.address, access.end());
-      }
-      if (access.writes() && in_series(access)) {
-        note(Evidence::kRewrite, access);
-      }
-    }
-    if (stray.declared && !needs_consumer) {
-      verdict.evidence = Evidence::kDeclared;
-    }
-    return has_evidence(index);
+    return !stray.other_thread &&
+           (stray.requested || (requests_ == Requests::kAll && stray.obstacle.empty()));
   }
 
-  void find_partner(std::size_t stray) {
+  // A consumer may hide its pointers. Work of another stream or thread needs one that does not, since a
+  // declared kernel may also serve eager work there.
+  [[nodiscard]] bool is_declared(std::size_t index) const {
+    const Stray& stray = graph_.strays[index];
+    const bool needs_consumer = stray.other_thread || stray.stream == StreamKind::kOther;
+    return (stray.declared && !needs_consumer) ||
+           std::ranges::any_of(accesses(index), [&](const Access& access) {
+             return !access.reads() && (stray.declared || (access.trusted() && flow_.is_declared(access))) &&
+                    (!needs_consumer || next_use(index, access, false));
+           });
+  }
+
+  void raise(std::size_t stray, bool holds, Evidence evidence) {
+    if (holds) {
+      verdicts_[stray].evidence = std::max(verdicts_[stray].evidence, evidence);
+    }
+  }
+
+  void find_evidence() {
+    for (const auto& [location, target] : flow_.targets) {
+      for (const StrayIndex stray : target.fills) {
+        raise(stray, target.proven, Evidence::kProven);
+      }
+    }
+    std::vector<bool> chosen(verdicts_.size());
+    for (std::size_t stray = verdicts_.size(); stray-- > 0;) {
+      raise(stray, graph_.strays[stray].proven, Evidence::kProvenElsewhere);
+      raise(stray, is_requested(stray), Evidence::kRequested);
+      raise(stray, is_declared(stray), Evidence::kDeclared);
+      chosen[stray] = has_evidence(stray);
+    }
+    chosen = flow_.with_companions(std::move(chosen));
+    for (std::size_t stray = verdicts_.size(); stray-- > 0;) {
+      if (chosen[stray] && !has_evidence(stray)) {
+        // A companion may be the consumer that a declared stray lacked.
+        verdicts_[stray].evidence = is_declared(stray) ? Evidence::kDeclared : Evidence::kCompanion;
+      }
+    }
+  }
+
+  void find_consumer(std::size_t stray) {
     Verdict& verdict = verdicts_[stray];
     for (const bool same_address : {true, false}) {
       for (const Access& access : accesses(stray)) {
@@ -183,85 +134,127 @@ class Judge {
         return;
       }
     }
-    if (verdict.evidence == Evidence::kReadsCaptured && verdict.subject) {
-      verdict.partner = producer(stray, *verdict.subject);
-    }
   }
 
-  // A pointer that is not const need not be written. If that made the evidence, this may be an
-  // initialisation.
-  [[nodiscard]] bool also_initialises(std::size_t stray) const {
-    return std::ranges::any_of(accesses(stray), [&](const Access& access) {
-      const auto use = access.writes() && !in_series(access) ? next_use(stray, access, true) : std::nullopt;
-      return use && use->access->writes() && !rewrites(stray, access);
-    });
-  }
-
-  [[nodiscard]] std::string refusal_of(std::size_t index) const {
-    const Stray& stray = graph_.strays[index];
-    const Evidence evidence = verdicts_[index].evidence;
-    if (!stray.obstacle.empty() || evidence == Evidence::kDeclared) {
-      return stray.obstacle;
-    }
-    if (evidence == Evidence::kRewrite && also_initialises(index)) {
-      return "it may also initialise a buffer that the graph goes on to update";
-    }
-    return caution_about(stray);
-  }
-
-  [[nodiscard]] std::string inherited_from(std::size_t other) const {
-    const std::string start = "it shares a buffer with a call of ";
-    const std::string& cause = verdicts_[other].refusal;
-    return cause.starts_with(start)
-               ? cause
-               : start + name_of(graph_.strays[other].work) + " that stays out, since " + cause;
-  }
-
-  // Half of a series, or of a chain, would compute something that neither the program nor its author meant.
-  bool inherit_refusal(std::size_t stray) {
-    for (const Access& access : accesses(stray)) {
-      for (const std::span<const Use> uses : {before(stray, access), after(stray, access)}) {
-        const auto refused = std::ranges::find_if(uses, [&](const Use& use) {
-          return step(use).is_stray && !verdicts_[step(use).index].refusal.empty() &&
-                 use.access->overlaps(access) && !(use.access->reads() && access.reads());
-        });
-        if (refused != uses.end()) {
-          verdicts_[stray].refusal = inherited_from(step(*refused).index);
-          return true;
+  // Nothing but the graph can have filled a tensor of the graph's own pool, whatever its kernel's signature.
+  void find_producer(std::size_t stray) {
+    Verdict& verdict = verdicts_[stray];
+    for (const Access& read : accesses(stray)) {
+      if (verdict.partner || !read.reads()) {
+        continue;
+      }
+      for (const Use& use : timeline_.before(timeline_.step_of_stray(stray), read) | std::views::reverse |
+                                std::views::take(kFarthestPartner)) {
+        const Access& access = *use.access;
+        if (!step(use).is_stray &&
+            (read.buffer.pooled ? access.trusted() : access.writes() && access.overlaps(read))) {
+          verdict.subject = read;
+          verdict.partner = use;
+          break;
         }
       }
     }
-    return false;
   }
 
-  // Later strays must have their streams.
   [[nodiscard]] std::optional<StreamIndex> stream_for(std::size_t stray) const {
-    std::optional<Use> partner = verdicts_[stray].partner;
-    while (partner && step(*partner).is_stray) {
-      const std::uint32_t other = step(*partner).index;
-      if (other > stray) {
-        return verdicts_[other].stream;
+    const std::optional<Use>& partner = verdicts_[stray].partner;
+    if (!partner) {
+      return 0;
+    }
+    const Timeline::Step& other = step(*partner);
+    return other.is_stray ? verdicts_[other.index].stream : graph_.nodes[other.index].work.stream;
+  }
+
+  [[nodiscard]] std::map<std::size_t, std::vector<StrayIndex>> find_series() const {
+    boost::disjoint_sets_with_storage<> sets(verdicts_.size());
+    const auto belongs = [&](StrayIndex stray) { return has_evidence(stray); };
+    for (const auto& [location, target] : flow_.targets) {
+      if (const auto writer = std::ranges::find_if(target.writers, belongs); writer != target.writers.end()) {
+        for (const auto* users : {&target.writers, &target.readers}) {
+          for (const StrayIndex user : *users | std::views::filter(belongs)) {
+            sets.union_set(std::size_t{*writer}, std::size_t{user});
+          }
+        }
       }
-      // An earlier one is a producer. Its own partner is a producer too, or else it leads back here.
-      const std::optional<Use>& next = verdicts_[other].partner;
-      partner = next && next->step < partner->step ? next : std::nullopt;
     }
-    if (partner) {
-      return graph_.nodes[step(*partner).index].work.stream;
+    std::map<std::size_t, std::vector<StrayIndex>> series;
+    for (StrayIndex stray = 0; stray < verdicts_.size(); ++stray) {
+      if (has_evidence(stray)) {
+        series[sets.find_set(std::size_t{stray})].push_back(stray);
+      }
     }
-    return 0;
+    return series;
+  }
+
+  // A declaration lifts the cautions about its own stray. A request lifts those of the whole series, so that
+  // one key is enough.
+  [[nodiscard]] std::string refusal_of(StrayIndex index, bool series_is_requested) const {
+    const Stray& stray = graph_.strays[index];
+    if (!stray.obstacle.empty() || verdicts_[index].evidence == Evidence::kDeclared) {
+      return stray.obstacle;
+    }
+    if (stray.other_thread) {
+      return "another thread launched it";
+    }
+    if (series_is_requested) {
+      return "";
+    }
+    if (flow_.strays[index].initialises) {
+      return "it may also initialise a buffer that the graph goes on to update";
+    }
+    if (stray.stream == StreamKind::kOther) {
+      return "its stream is not a default one, so it may be meant to run there";
+    }
+    if (stray.work.may_wait) {
+      return "it involves another GPU or process, which would hang if only this rank moved it";
+    }
+    return stray.temporary ? "one of its buffers may be a temporary from outside the graph's pool" : "";
+  }
+
+  // Half of a series would compute something that neither the program nor its author meant.
+  void judge_series(std::span<const StrayIndex> series, bool edited) {
+    const bool requested = std::ranges::any_of(series, [&](StrayIndex stray) { return is_requested(stray); });
+    const bool may_wait =
+        std::ranges::any_of(series, [&](StrayIndex stray) { return verdicts_[stray].may_wait; });
+    std::string inherited;
+    for (const StrayIndex stray : series) {
+      std::string& refusal = verdicts_[stray].refusal;
+      refusal = edited ? "the program edited the graph after the capture" : refusal_of(stray, requested);
+      if (inherited.empty() && !refusal.empty()) {
+        inherited = "it shares a buffer with " + name_of(graph_.strays[stray].work) +
+                    ", another stray, which stays out since " + refusal;
+      }
+    }
+    for (const StrayIndex stray : series) {
+      Verdict& verdict = verdicts_[stray];
+      verdict.may_wait = may_wait;
+      if (verdict.refusal.empty()) {
+        verdict.refusal = inherited;
+      }
+    }
   }
 
   const Graph& graph_;
   const Timeline& timeline_;
+  Requests requests_;
+  StrayFlow flow_;
   std::vector<Verdict> verdicts_;
-  std::set<std::pair<std::uint64_t, std::uint64_t>> series_;  // the ranges that strays rewrite between uses
 };
 
 }  // namespace
 
 std::vector<Verdict> judge_strays(const Graph& graph, const Timeline& timeline) {
-  return Judge(graph, timeline).run();
+  return Judge(graph, timeline, Judge::Requests::kAsRecorded).run();
+}
+
+std::vector<Verdict> judge_as_requested(const Graph& graph, const Timeline& timeline) {
+  return Judge(graph, timeline, Judge::Requests::kAll).run();
+}
+
+std::string stray_key(const Work& work) { return std::string(kStrayWork) + ":" + key_of(work); }
+
+bool is_requested(const Work& work, std::span<const std::string> patterns) {
+  return !patterns.empty() && is_suppressed({kStrayWork, stray_key(work)}, patterns);
 }
 
 }  // namespace inlane

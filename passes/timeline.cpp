@@ -24,7 +24,8 @@ Timeline::Timeline(const Graph& graph) {
 }
 
 // One expansion may take several launches, while its consumer only names the start of the buffer. So a piece
-// that is written again and again, and that no node names, also counts as a write to the first piece.
+// that no node names also counts as a write to the first piece, unless it looks like one-time work: it is
+// written once, while the first piece is written repeatedly or is declared as scratch.
 void Timeline::link_pieces(const Graph& graph) {
   using Expansion = std::tuple<NodeIndex, std::string, std::uint64_t>;  // position, kernel, buffer
   std::set<std::uint64_t> named;
@@ -49,8 +50,11 @@ void Timeline::link_pieces(const Graph& graph) {
     Step& step = steps_[index];
     for (const Access& access : graph.strays[step.index].work.accesses) {
       const auto first = first_piece.find(expansion_of(step, access));
-      if (access.writes() && first != first_piece.end() && first->second != access &&
-          writes[access.address] > 1 && !named.contains(access.address)) {
+      if (!access.writes() || first == first_piece.end() || first->second == access ||
+          named.contains(access.address)) {
+        continue;
+      }
+      if (writes[access.address] > 1 || (writes[first->second.address] == 1 && !first->second.scratch)) {
         step.accesses.push_back(first->second);
       }
     }
@@ -66,37 +70,47 @@ Timeline::Range Timeline::reach_of(const Access& access) {
 }
 
 void Timeline::index_uses() {
-  std::multimap<std::uint64_t, Use> points;
-  std::vector<Use> ranges;
+  std::vector<Use> by_address;
   for (std::size_t step = 0; step < steps_.size(); ++step) {
     for (const Access& access : steps_[step].accesses) {
-      if (access.bytes == 0) {
-        points.emplace(access.address, Use{step, &access});
-      } else {
-        ranges.push_back({step, &access});
-      }
+      by_address.push_back({step, &access});
       if (steps_[step].is_stray) {
         uses_.try_emplace(reach_of(access));
       }
     }
   }
+  const auto address_of = [](const Use& use) { return use.access->address; };
+  std::ranges::sort(by_address, {}, address_of);
+
+  // The ranges come by their starts. `straddling` holds the uses that begin before one and reach into it.
+  std::vector<Use> straddling;
+  auto next = by_address.begin();
   for (auto& [range, uses] : uses_) {
-    const Access whole{range.first, range.second - range.first};
-    std::transform(points.lower_bound(range.first), points.lower_bound(range.second),
-                   std::back_inserter(uses), [](const auto& entry) { return entry.second; });
-    std::ranges::copy_if(ranges, std::back_inserter(uses),
-                         [&](const Use& use) { return whole.overlaps(*use.access); });
-    std::ranges::sort(uses, {}, [](const Use& use) { return std::pair(use.step, use.access); });
+    const std::uint64_t start = range.first;
+    const auto first = std::ranges::lower_bound(next, by_address.end(), start, {}, address_of);
+    straddling.insert(straddling.end(), std::exchange(next, first), first);
+    std::erase_if(straddling, [&](const Use& use) { return use.access->end() <= start; });
+    uses.all = straddling;
+    uses.all.insert(uses.all.end(), first,
+                    std::ranges::lower_bound(first, by_address.end(), range.second, {}, address_of));
+    std::ranges::sort(uses.all, {}, [](const Use& use) { return std::pair(use.step, use.access); });
+    std::ranges::copy_if(uses.all, std::back_inserter(uses.not_reads),
+                         [](const Use& use) { return use.access->direction != Direction::kRead; });
   }
 }
 
+const std::vector<Timeline::Use>& Timeline::uses_meeting(const Access& access) const {
+  const Uses& uses = uses_.at(reach_of(access));
+  return access.direction == Direction::kRead ? uses.not_reads : uses.all;
+}
+
 std::span<const Timeline::Use> Timeline::before(std::size_t step, const Access& access) const {
-  const std::vector<Use>& uses = uses_.at(reach_of(access));
+  const std::vector<Use>& uses = uses_meeting(access);
   return {uses.begin(), std::ranges::lower_bound(uses, step, {}, &Use::step)};
 }
 
 std::span<const Timeline::Use> Timeline::after(std::size_t step, const Access& access) const {
-  const std::vector<Use>& uses = uses_.at(reach_of(access));
+  const std::vector<Use>& uses = uses_meeting(access);
   return {std::ranges::upper_bound(uses, step, {}, &Use::step), uses.end()};
 }
 

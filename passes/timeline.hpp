@@ -33,19 +33,24 @@ class Timeline {
   [[nodiscard]] std::size_t step_of_stray(std::size_t stray) const { return stray_steps_[stray]; }
 
   // The uses that may meet one of a stray's accesses, in order: those anywhere in its tensor or declared
-  // buffer. Other allocations are often arenas, so there only the address counts.
+  // buffer. Other allocations are often arenas, so there only the address counts. Two reads never meet.
   [[nodiscard]] std::span<const Use> before(std::size_t step, const Access& access) const;
   [[nodiscard]] std::span<const Use> after(std::size_t step, const Access& access) const;
 
  private:
   using Range = std::pair<std::uint64_t, std::uint64_t>;
+  struct Uses {
+    std::vector<Use> all;
+    std::vector<Use> not_reads;
+  };
   static Range reach_of(const Access& access);
+  [[nodiscard]] const std::vector<Use>& uses_meeting(const Access& access) const;
   void link_pieces(const Graph& graph);
   void index_uses();
 
   std::vector<Step> steps_;
   std::vector<std::size_t> stray_steps_;
-  std::map<Range, std::vector<Use>> uses_;
+  std::map<Range, Uses> uses_;
 };
 
 }  // namespace inlane
