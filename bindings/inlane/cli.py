@@ -34,9 +34,17 @@ class _Commands(click.Group):
             ctx.exit(_BAD_INPUT)
 
 
-def _checked_passes(_context: click.Context, _option: click.Parameter, passes: str) -> str:
+def _checked_passes(_context: click.Context, _option: click.Parameter, lists: tuple[str, ...]) -> str:
+    passes = ",".join(filter(None, lists))
     _core.check_passes(passes.encode(errors="backslashreplace").decode())
     return passes
+
+
+class _WholeValue(click.types.StringParamType):
+    """Keeps click from splitting the variable of a repeatable option at blanks."""
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return [rv]
 
 
 _passes_option = click.option(
@@ -44,9 +52,11 @@ _passes_option = click.option(
     metavar="LIST",
     envvar="INLANE_PASSES",
     show_envvar=True,
-    default="",
+    type=_WholeValue(),
+    multiple=True,
     callback=_checked_passes,
-    help="Comma-separated passes to run. +NAME and -NAME adjust the default, and none only observes.",
+    help="Comma-separated passes to run. +NAME and -NAME adjust the default, and none only observes. "
+    "Repeated options add up.",
 )
 
 
@@ -62,14 +72,12 @@ _settings_option = click.option(
     metavar="FILE",
     envvar="INLANE_SETTINGS",
     show_envvar=True,
-    help="A JSON file that declares kernels and suppresses findings.",
+    help="A JSON file that declares kernels, and names findings to repair or suppress.",
 )
 
 
-def _patterns(options: tuple[str, ...]) -> list[str]:
-    listed = (
-        ",".join([os.environ.get("INLANE_SUPPRESS", ""), *options]).encode(errors="backslashreplace").decode()
-    )
+def _patterns(variable: str, options: tuple[str, ...]) -> list[str]:
+    listed = ",".join([os.environ.get(variable, ""), *options]).encode(errors="backslashreplace").decode()
     return [pattern.strip() for pattern in listed.split(",") if pattern.strip()]
 
 
@@ -99,6 +107,13 @@ def main() -> None:
     is_flag=True,
     help="End a process at its first certain fault that is not repaired.  [env var: INLANE_STRICT]",
 )
+@click.option(
+    "--repair",
+    metavar="KEY",
+    multiple=True,
+    help="Add the strays with this finding's key to their graphs, without proof. Takes a comma-separated "
+    "list, with * as in a shell. Adds to INLANE_REPAIR.",
+)
 @_suppress_option
 @_settings_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -106,6 +121,7 @@ def run(
     out: Path | None,
     passes: str,
     strict: bool,
+    repair: tuple[str, ...],
     suppress: tuple[str, ...],
     settings: Path | None,
     command: tuple[str, ...],
@@ -121,8 +137,10 @@ def run(
         environment["INLANE_OUT"] = str(out.absolute())  # workers may change their working folder
     if strict:
         environment["INLANE_STRICT"] = "1"
+    if repair:
+        environment["INLANE_REPAIR"] = ",".join(_patterns("INLANE_REPAIR", repair))
     if suppress:
-        environment["INLANE_SUPPRESS"] = ",".join(_patterns(suppress))
+        environment["INLANE_SUPPRESS"] = ",".join(_patterns("INLANE_SUPPRESS", suppress))
     if settings is not None:
         read_suppressions(settings)
         environment["INLANE_SETTINGS"] = str(settings.absolute())
@@ -208,7 +226,9 @@ def annotate(trace: Path, recordings: Path, out: Path) -> None:
 @_settings_option
 def check(path: Path, as_json: bool, suppress: tuple[str, ...], settings: Path | None) -> None:
     """List the findings in a recording, or a folder of them. The exit status is 1 if there are any."""
-    patterns = _patterns(suppress) + ([] if settings is None else read_suppressions(settings))
+    patterns = _patterns("INLANE_SUPPRESS", suppress)
+    if settings is not None:
+        patterns += read_suppressions(settings)
     folded = fold_findings(read_recordings(path), patterns)
     findings = [entry for entry in folded if not entry.suppressed]
     if as_json:

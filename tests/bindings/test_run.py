@@ -24,6 +24,19 @@ def test_the_option_outranks_the_variable():
     assert summaries(run(command, INLANE_PASSES="join-adjacent")) == [(1, 0, 0, 21, 21)]
 
 
+def test_repeated_passes_add_up():
+    show = ["printenv", "INLANE_PASSES"]
+    command = [*INLANE, "run", "--passes", "+full-edges", "--passes", "-scratch-stream", *show]
+    assert run(command, INLANE_PASSES="none").stdout == "+full-edges,-scratch-stream\n"
+    spaced = "+full-edges, +serialize"
+    assert run([*INLANE, "run", *show], INLANE_PASSES=spaced).stdout == spaced + "\n"
+
+
+def test_repair_adds_to_its_variable():
+    command = [*INLANE, "run", "--repair", "stray-work:a*", "--repair", "b, c", "printenv", "INLANE_REPAIR"]
+    assert run(command, INLANE_REPAIR="first").stdout == "first,stray-work:a*,b,c\n"
+
+
 @pytest.mark.parametrize(
     ("script", "status"), [("exit 7", 7), ("kill $$", -signal.SIGTERM), ("kill -PIPE $$", -signal.SIGPIPE)]
 )
