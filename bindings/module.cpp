@@ -10,6 +10,7 @@
 #include "capture/input.hpp"
 #include "capture/recording_file.hpp"
 #include "capture/spelling.hpp"
+#include "passes/above_width.hpp"
 #include "passes/checks.hpp"
 #include "passes/diff.hpp"
 #include "passes/lane_openers.hpp"
@@ -179,6 +180,7 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("result", &Recording::result)
       .def_property_readonly("outcome",
                              [](const Recording& recording) { return spelling(recording.outcome); })
+      .def("why_above_width", why_above_width)
       .def("run_passes",
            [](Recording& recording, std::string_view list) {
              run_pipeline(parse_pipeline(list), recording);

@@ -1,6 +1,6 @@
 add_library(inlane_passes STATIC
+  above_width.cpp
   alignment.cpp
-  chain_cover.cpp
   check_lanes.cpp
   check_races.cpp
   check_strays.cpp
@@ -8,15 +8,15 @@ add_library(inlane_passes STATIC
   demand_order.cpp
   diff.cpp
   driver_view.cpp
+  editability.cpp
   full_edges.cpp
-  handover_order.cpp
+  head_start.cpp
   id_matching.cpp
-  implied_edges.cpp
   join_adjacent.cpp
   lane_model.cpp
   lane_openers.cpp
-  layout_judge.cpp
-  layout_search.cpp
+  link_lanes.cpp
+  link_search.cpp
   matching.cpp
   memset_kernel.cpp
   node_changes.cpp
@@ -26,14 +26,13 @@ add_library(inlane_passes STATIC
   pipeline.cpp
   race_search.cpp
   registry.cpp
-  replay_model.cpp
   scratch_stream.cpp
   serialize.cpp
   skeleton.cpp
+  stray_proof.cpp
   stray_verdict.cpp
   timeline.cpp
   traced.cpp
-  urgency.cpp
   verifier.cpp
   words.cpp)
 set_target_properties(inlane_passes PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})

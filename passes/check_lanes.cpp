@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "passes/above_width.hpp"
 #include "passes/checks.hpp"
 #include "passes/join_adjacent.hpp"
 #include "passes/lane_openers.hpp"
@@ -45,14 +46,15 @@ std::vector<Finding> check_lanes(const Recording& recording) {
                               ", and takes its lane."));
     finding.add_place("node " + std::to_string(node) + " launched", site_of(graph, work));
   }
-  const std::string advice = "leave each fork where it is, and launch the side work right before its join.";
   if (after < lanes.count) {
-    finding.fix = "Rewrote it to " + std::to_string(after) + " lanes. To fix the source, " + advice;
-  } else if (join_adjacent_keeping_edges(graph)) {
-    finding.fix = "To fix the source, " + advice;
-  } else {
-    finding.fix = "No order of recording that inlane knows does better. Fewer side streams at each fork may.";
+    finding.fix = "Rewrote it to " + std::to_string(after) + " lanes. ";
   }
+  if (const std::string why = why_above_width(recording); !why.empty()) {
+    finding.fix += "It stays above its width, because " + why + ". ";
+  }
+  finding.fix += join_adjacent_order(graph)
+                     ? "To fix the source, leave each fork where it is, and launch the side work right before its join."
+                     : "Launching the side work later would not help. Fewer side streams at each fork may.";
   return {finding};
 }
 

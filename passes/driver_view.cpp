@@ -10,13 +10,13 @@
 namespace inlane {
 namespace {
 
+// With more kernels than this to start, one helper takes them all, last first.
+constexpr std::size_t kMostDirectChildren = 6;
+
 using List = boost::container::small_vector<NodeIndex, kMostDirectChildren>;
 
-// Copies within a device and most memsets run as kernels. All other kinds behave alike.
 bool runs_as_kernel(const FlatGraph& graph, NodeIndex node) {
-  const NodeKind kind = graph.kinds[node];
-  return kind == NodeKind::kKernel || (kind == NodeKind::kMemset && !is_slow_memset(*graph.work[node])) ||
-         (kind == NodeKind::kMemcpy && graph.work[node]->attributes.contains(kWithinDevice));
+  return graph.kinds[node] == NodeKind::kKernel || inlane::runs_as_kernel(*graph.work[node]);
 }
 
 // Removes and returns the wanted items, last first. The list's last item fills each gap.
@@ -58,6 +58,27 @@ bool bridge(NodeIndex node, std::vector<List>& parents, std::vector<List>& child
   return true;
 }
 
+Order order_of_visits(NodeIndex size, auto parent_count, auto children) {
+  Order order(size);
+  std::vector<std::uint32_t> released(size);  // by its parents, and by its own turn
+  std::uint32_t listed = 0;
+  const auto release = [&](NodeIndex node) {
+    if (released[node]++ == parent_count(node)) {
+      order[listed++] = node;
+    }
+  };
+  std::uint32_t done = 0;
+  for (NodeIndex node = 0; node < size; ++node) {
+    for (release(node); done < listed; ++done) {
+      std::ranges::for_each(children(order[done]), release);
+    }
+  }
+  if (listed != size) {
+    throw InputError("the graph has a cycle");
+  }
+  return order;
+}
+
 class Builder {
  public:
   Builder(const FlatGraph& graph, std::span<const NodeIndex> creation)
@@ -68,7 +89,10 @@ class Builder {
     if (has_empty_nodes_) {
       bridge_empty_nodes();
     }
-    Order order = topological_ ? present_order(size_) : visiting_order();
+    Order order = topological_ ? present_order(size_)
+                               : order_of_visits(
+                                     size_, [&](NodeIndex node) { return view_.vertices[node].parents; },
+                                     [&](NodeIndex node) { return children(node); });
     classify_all(order);
     if (has_empty_nodes_) {
       std::erase_if(order, [&](NodeIndex node) { return nodes_[node].dropped; });
@@ -161,28 +185,6 @@ class Builder {
     }
   }
 
-  // Creation order, except that a node whose parents came later follows them as soon as it can.
-  [[nodiscard]] Order visiting_order() const {
-    Order order(size_);
-    std::vector<std::uint32_t> released(size_);  // by its parents, and by its own turn
-    std::uint32_t listed = 0;
-    const auto release = [&](NodeIndex node) {
-      if (released[node]++ == view_.vertices[node].parents) {
-        order[listed++] = node;
-      }
-    };
-    std::uint32_t done = 0;
-    for (NodeIndex node = 0; node < size_; ++node) {
-      for (release(node); done < listed; ++done) {
-        std::ranges::for_each(children(order[done]), release);
-      }
-    }
-    if (listed != size_) {
-      throw InputError("the graph has a cycle");
-    }
-    return order;
-  }
-
   void classify_all(const Order& order) {
     // With only kernels and one root, there are no merges.
     if (std::ranges::count(graph_.kinds, NodeKind::kKernel) == size_ &&
@@ -235,9 +237,9 @@ class Builder {
     return unclaimed;
   }
 
-  NodeIndex helper(DriverView::Role role, const auto& targets) {
+  NodeIndex helper(const auto& targets) {
     const auto vertex = static_cast<NodeIndex>(view_.vertices.size());
-    view_.vertices.push_back({.parents = 1, .chained = true, .role = role});
+    view_.vertices.push_back({.parents = 1, .chained = true});
     set_children(vertex, targets);
     return vertex;
   }
@@ -246,7 +248,7 @@ class Builder {
   NodeIndex ladder(const List& targets) {
     NodeIndex top = targets.back();
     for (std::size_t i = targets.size() - 1; i-- > 0;) {
-      top = helper(DriverView::Role::kLadderStep, std::array{targets[i], top});
+      top = helper(std::array{targets[i], top});
     }
     return top;
   }
@@ -281,7 +283,7 @@ class Builder {
     if (const List gathered =
             take(list, [&](NodeIndex c) { return merge(c) || (wide && chained(c) && !early(c)); });
         !gathered.empty()) {
-      list.push_back(helper(DriverView::Role::kGatherer, gathered));
+      list.push_back(helper(gathered));
     }
     // One place is for the early children, or else for the first chained one. The rest share the other.
     List first;
@@ -325,6 +327,17 @@ class Builder {
 bool is_slow_memset(const Work& work) {
   return work.kind == NodeKind::kMemset && work.bytes <= kLargestSmallMemset &&
          !work.attributes.contains(kRows);
+}
+
+bool runs_as_kernel(const Work& work) {
+  return work.kind == NodeKind::kKernel || (work.kind == NodeKind::kMemset && !is_slow_memset(work)) ||
+         (work.kind == NodeKind::kMemcpy && work.attributes.contains(kWithinDevice));
+}
+
+Order visiting_order(const Dag& dag) {
+  return order_of_visits(
+      dag.size(), [&](NodeIndex node) { return dag.parents(node).size(); },
+      [&](NodeIndex node) { return dag.children(node); });
 }
 
 DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> order) {

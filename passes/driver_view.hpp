@@ -9,26 +9,21 @@
 
 namespace inlane {
 
-// With more kernels than this to start, one helper takes them all, last first.
-inline constexpr std::size_t kMostDirectChildren = 6;
 inline constexpr std::uint64_t kLargestSmallMemset = 4096;
 
 // A small memset of one row does not run as a kernel, and costs host time at every launch.
 bool is_slow_memset(const Work& work);
 
+// Copies within a device and most memsets run as kernels. All other kinds behave alike.
+bool runs_as_kernel(const Work& work);
+
 // Vertices are numbered in creation order, and the helpers come after the graph's nodes.
 struct DriverView {
-  enum class Role : std::uint8_t {
-    kNode,
-    kLadderStep,  // a helper that starts two vertices
-    kGatherer,    // a helper for very many kernels, or for those whose parents stem from different roots
-  };
   struct Vertex {
     std::uint32_t first = 0;  // of its children, in `targets`
     std::uint32_t count = 0;
     std::uint32_t parents = 0;
     bool chained = false;  // a kernel whose parents are all kernels, or a helper
-    Role role = Role::kNode;
   };
   std::vector<Vertex> vertices;
   Order targets;
@@ -38,6 +33,10 @@ struct DriverView {
     return {targets.data() + vertices[vertex].first, vertices[vertex].count};
   }
 };
+
+// The order in which the driver takes up the nodes: that of their creation, except that a node whose parents came
+// later follows them as soon as it can. Throws InputError on a cycle.
+Order visiting_order(const Dag& dag);
 
 // Were the graph's own nodes created in `order`. Throws InputError on a cycle.
 DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> order);

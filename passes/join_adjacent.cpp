@@ -3,43 +3,73 @@
 #include <algorithm>
 #include <utility>
 
-#include "passes/implied_edges.hpp"
+#include "passes/demand_order.hpp"
+#include "passes/head_start.hpp"
 #include "passes/lane_model.hpp"
-#include "passes/layout_search.hpp"
+#include "passes/order_rules.hpp"
 
 namespace inlane {
 namespace {
 
-// Candidates depend on the present layout, so this repeats until none helps. A second run then finds nothing.
-std::optional<Graph> improved(const Graph& graph, const Skeleton& skeleton, Edges edges) {
-  std::optional<Graph> result;
-  for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
-    if (skeleton.nodes()[node].kind == NodeKind::kChildGraph) {
-      const Graph& body = graph.nodes[node].bodies.at(0);
-      if (std::optional<Graph> better = improved(body, Skeleton(body), edges)) {
-        (result ? *result : result.emplace(graph)).nodes[node].bodies[0] = *std::move(better);
+enum class HeadStarts : std::uint8_t { kGiven, kWithheld };
+
+std::vector<Chains> likely_chains(const Skeleton& graph) {
+  if (std::optional<Chains> captured = captured_chains(graph)) {
+    return {*std::move(captured)};
+  }
+  return {first_parent_chains(graph.dag()), latest_parent_chains(graph.dag())};
+}
+
+// The main chain keeps its nodes, unless creating them again too saves more lanes.
+std::optional<Order> order_with_fewer_lanes(const Skeleton& graph) {
+  const std::size_t size = graph.nodes().size();
+  const FlatGraph flat = graph.flat();
+  const OrderRules rules(graph);
+  const Dag edges = rules.edges_with_turns();
+  std::size_t fewest = predict_lanes(flat, present_order(size)).count;
+  std::optional<Order> best;
+  for (const Chains& chains : likely_chains(graph)) {
+    const Order wanted = demand_order(edges, chains);
+    std::vector<bool> on_main(size);
+    std::transform(chains.of.begin(), chains.of.end(), on_main.begin(), [](std::uint32_t chain) { return chain == Chains::kMain; });
+    for (const std::vector<bool>& stays : {on_main, std::vector<bool>(size)}) {
+      std::optional<Order> order = rules.nearest(wanted, stays);
+      if (const std::size_t lanes = order ? predict_lanes(flat, *order).count : fewest; lanes < fewest) {
+        fewest = lanes;
+        best = std::move(order);
       }
     }
   }
-  while (const std::optional<Layout> layout =
-             result ? better_layout(Skeleton(*result), edges) : better_layout(skeleton, edges)) {
-    result = reordered(result ? *result : graph, layout->order);
-    if (layout->edges) {
-      set_edges(*result, *layout->edges, layout->order);
-    }
-    if (layout->unbeatable) {
-      break;
+  return best;
+}
+
+Graph created_in(const Graph& graph, const Order& order, HeadStarts heads) {
+  Graph result = reordered(graph, order);
+  if (heads == HeadStarts::kGiven) {
+    const std::vector<std::uint8_t> levels = head_starts(graph, order);
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      if (levels[order[i]] > 0) {
+        result.nodes[i].work.attributes[kHeadStart] = levels[order[i]];
+      }
     }
   }
   return result;
 }
 
-std::optional<Graph> improved_as_a_whole(const Graph& graph, Edges edges) {
-  const Skeleton skeleton(graph);
-  std::optional<Graph> result = improved(graph, skeleton, edges);
+std::optional<Graph> improved(const Graph& graph, HeadStarts heads) {
+  std::optional<Graph> result;
+  for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
+    for (const Graph& body : graph.nodes[node].bodies) {
+      if (std::optional<Graph> better = improved(body, heads)) {
+        (result ? *result : result.emplace(graph)).nodes[node].bodies[0] = *std::move(better);
+      }
+    }
+  }
+  if (const std::optional<Order> order = order_with_fewer_lanes(Skeleton(result ? *result : graph))) {
+    result = created_in(result ? *result : graph, *order, heads);
+  }
   // A child graph was judged by itself, but the driver schedules it together with its parent.
-  if (result && skeleton.has(NodeKind::kChildGraph) &&
-      predict_lanes(*result).count >= predict_lanes(skeleton).count) {
+  if (result && has_child_graphs(graph) && predict_lanes(*result).count >= predict_lanes(graph).count) {
     return std::nullopt;
   }
   return result;
@@ -47,12 +77,8 @@ std::optional<Graph> improved_as_a_whole(const Graph& graph, Edges edges) {
 
 }  // namespace
 
-std::optional<Graph> join_adjacent(const Graph& graph) {
-  return improved_as_a_whole(graph, Edges::kMayChange);
-}
+std::optional<Graph> join_adjacent(const Graph& graph) { return improved(graph, HeadStarts::kGiven); }
 
-std::optional<Graph> join_adjacent_keeping_edges(const Graph& graph) {
-  return improved_as_a_whole(graph, Edges::kKept);
-}
+std::optional<Graph> join_adjacent_order(const Graph& graph) { return improved(graph, HeadStarts::kWithheld); }
 
 }  // namespace inlane

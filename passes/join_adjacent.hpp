@@ -6,11 +6,11 @@
 
 namespace inlane {
 
-// Chooses the creation order, and which implied edges to add or drop, for the fewest predicted lanes. Returns
-// nothing if it finds no gain.
+// Creates side work right before the join that needs it, as engineers do by hand, so that the main chain stays on
+// one lane. Kernels that lose their place get a head start. Returns nothing if that saves no lane.
 std::optional<Graph> join_adjacent(const Graph& graph);
 
-// Only chooses the order.
-std::optional<Graph> join_adjacent_keeping_edges(const Graph& graph);
+// The same order, with no head starts.
+std::optional<Graph> join_adjacent_order(const Graph& graph);
 
 }  // namespace inlane

@@ -54,11 +54,7 @@ std::vector<Lane> hand_out_lanes(const DriverView& view) {
 }  // namespace
 
 Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order) {
-  return predict_lanes(graph, order, driver_view(graph, order));
-}
-
-Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order, const DriverView& view) {
-  std::vector<Lane> lanes = hand_out_lanes(view);
+  std::vector<Lane> lanes = hand_out_lanes(driver_view(graph, order));
 
   // Lanes that only helpers use show in no trace, so they are not counted.
   std::vector<Lane> number(lanes.size(), kNoLane);

@@ -9,6 +9,9 @@
 
 namespace inlane {
 
+// What cuDriverGetVersion says of the drivers on which the model was checked against traces.
+inline constexpr int kCheckedDriver = 13000;
+
 struct Lanes {
   std::size_t count = 0;
   std::vector<std::uint32_t> of{};  // by node; lanes are numbered by first use in creation order
@@ -21,8 +24,6 @@ Lanes predict_lanes(const Skeleton& graph);
 
 // The same, were the graph's own nodes created in `order`.
 Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order);
-// For a caller that has the view of that order already.
-Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order, const DriverView& view);
 
 // As traced, or else as predicted.
 Lanes lanes_of(const Graph& graph);

@@ -49,16 +49,20 @@ bool replace_memsets(Graph& graph) {
   if (memsets.empty()) {
     return changed;
   }
-  for (const NodeIndex node : memsets) {
-    Work& work = graph.nodes[node].work;
-    work = as_fill(work).value_or(work);
-  }
   // A new node can only be appended. To keep the order, and with it the lanes, all later ones follow it.
-  const Order present = present_order(dag.size());
   std::vector<bool> stays(dag.size());
   std::fill_n(stays.begin(), memsets.front(), true);
-  graph = reordered(graph, OrderRules(Skeleton(graph)).nearest(present, std::move(stays)));
-  return true;
+  Graph filled = graph;
+  for (const NodeIndex node : memsets) {
+    Work& work = filled.nodes[node].work;
+    work = as_fill(work).value_or(work);
+  }
+  const Skeleton skeleton(filled);
+  const std::optional<Order> order = OrderRules(skeleton).nearest(present_order(dag.size()), std::move(stays));
+  if (order) {
+    graph = reordered(filled, *order);
+  }
+  return changed || order.has_value();
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ void compare_attributes(const Work& a, const Work& b, bool all, std::vector<std:
                            [](const auto& entry) { return entry.first; });
   }
   names.erase(kPtxVersion);  // it is only read behind a programmatic edge
+  names.erase(kHeadStart);   // it belongs to a move
   for (const std::string& name : names) {
     const auto value = [&](const Work& work) {
       return work.attributes.contains(name) ? work.attributes.at(name) : 0;

@@ -1,4 +1,4 @@
-// What the verifier demands of a creation order.
+// What the verifier demands of a new creation order.
 #pragma once
 
 #include <span>
@@ -10,19 +10,19 @@ namespace inlane {
 
 class OrderRules {
  public:
+  // The graph must outlive this.
   explicit OrderRules(const Skeleton& graph);
 
-  // The nodes that may wait on another GPU, and so keep their order.
-  [[nodiscard]] const Order& turns() const { return turns_; }
+  // The graph's edges, and one from each node that takes turns to the next. Their topological orders keep turns.
+  [[nodiscard]] Dag edges_with_turns() const;
 
-  // The allowed order nearest to `wanted`. It begins with the nodes that must not be created again, and those
-  // marked in `stays`.
-  [[nodiscard]] Order nearest(std::span<const NodeIndex> wanted, std::vector<bool> stays) const;
+  // `wanted`, but beginning with the nodes that must not be created again, and those marked in `stays`.
+  // Returns nothing if nodes that take turns would then change places.
+  [[nodiscard]] std::optional<Order> nearest(std::span<const NodeIndex> wanted, std::vector<bool> stays) const;
 
  private:
-  Order pinned_;
+  const Skeleton& graph_;
   Order turns_;
-  std::vector<bool> takes_turn_;
 };
 
 }  // namespace inlane

@@ -6,10 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "capture/dag.hpp"
 #include "capture/error.hpp"
 #include "capture/text.hpp"
-#include "passes/lane_model.hpp"
+#include "passes/editability.hpp"
 
 namespace inlane {
 namespace {
@@ -37,17 +36,20 @@ Pass pass_named(std::string_view word) {
   return pass;
 }
 
-bool would_gain(const Pass& pass, const Graph& graph) {
-  return pass.rewrite != nullptr &&
-         (pass.licence == Licence::kReorder ? predict_lanes(graph).count > 1
-                                            : pass.rewrite(graph, pass.seed).has_value());
+std::optional<std::string> obstacle_to(const Pass& pass, const Graph& graph,
+                                       const std::optional<std::string>& why_no_clone) {
+  if (pass.licence == Licence::kLink) {
+    return why_not_editable(graph);
+  }
+  return why_no_clone ? why_no_clone : why_not_clonable(graph);
 }
 
 void run_pass(const Pass& pass, Recording& recording, std::optional<LaneCounts>& lanes) {
   if (std::optional<Graph> result = pass.rewrite(recording.result(), pass.seed)) {
     lanes.reset();
     switch (pass.licence) {
-      case Licence::kReorder: lanes = verify(recording.result(), *result); break;
+      case Licence::kLink: lanes = verify_links(recording.result(), *result); break;
+      case Licence::kReorder: lanes = verify_order(recording.result(), *result); break;
       case Licence::kAddOrder: verify_added_order(recording.result(), *result); break;
       case Licence::kFill: verify_fills(recording.result(), *result); break;
     }
@@ -58,27 +60,6 @@ void run_pass(const Pass& pass, Recording& recording, std::optional<LaneCounts>&
 }
 
 }  // namespace
-
-std::optional<std::string> why_not_editable(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    switch (node.work.kind) {
-      case NodeKind::kAlloc:
-      case NodeKind::kFree: return "it has allocation nodes, so the driver cannot clone it";
-      case NodeKind::kConditional: return "it has a conditional node, so the driver cannot clone it";
-      case NodeKind::kUnknown: return "it has a kind of node that this inlane does not know";
-      default: break;
-    }
-    if (node.work.attributes.contains(kDeviceUpdatable)) {
-      return "it has a device-updatable node, so the driver cannot clone it";
-    }
-    for (const Graph& body : node.bodies) {
-      if (auto reason = why_not_editable(body)) {
-        return reason;
-      }
-    }
-  }
-  return std::nullopt;
-}
 
 std::vector<Pass> parse_pipeline(std::string_view list) {
   const std::vector<std::string> words = split_list(list);
@@ -102,22 +83,16 @@ std::vector<Pass> parse_pipeline(std::string_view list) {
       chosen.insert_or_assign(pass.name, pass);
     }
   }
+  if (chosen.contains(kKeepEdges)) {
+    chosen.erase(kLinkLanes);
+  }
   std::vector<Pass> passes;
   for (const Pass& pass : registry()) {
     if (chosen.contains(pass.name)) {
       passes.push_back(chosen.at(pass.name));
     }
   }
-  if (chosen.contains(kKeepEdges)) {
-    keep_edges(passes);
-  }
   return passes;
-}
-
-void keep_edges(std::vector<Pass>& passes) {
-  for (Pass& pass : passes) {
-    pass.rewrite = pass.rewrite_keeping_edges != nullptr ? pass.rewrite_keeping_edges : pass.rewrite;
-  }
 }
 
 void pass_through(Recording& recording, std::string reason) {
@@ -126,7 +101,7 @@ void pass_through(Recording& recording, std::string reason) {
   recording.after.reset();
 }
 
-std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording) {
+std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording, const std::optional<std::string>& why_no_clone) {
   if (recording.source.origin == Origin::kTrace) {
     throw InputError("a trace has no edges, so no pass can run on it; use a recording or a DOT dump");
   }
@@ -140,15 +115,17 @@ std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& 
   for (const Pass& pass : passes) {
     recording.passes.push_back(std::string(pass.name) + (pass.seed ? "=" + std::to_string(*pass.seed) : ""));
   }
-  const std::optional<std::string> obstacle = why_not_editable(recording.before);
   std::optional<LaneCounts> lanes;
   for (const Pass& pass : passes) {
+    // Without strays there is nothing to repair, and no need to look for obstacles.
+    if (pass.rewrite == nullptr || (pass.name == kScratchStream && recording.before.strays.empty())) {
+      continue;
+    }
     try {
-      if (pass.rewrite != nullptr && !obstacle) {
+      if (const std::optional<std::string> obstacle = obstacle_to(pass, recording.before, why_no_clone); !obstacle) {
         run_pass(pass, recording, lanes);
-      } else if (obstacle && would_gain(pass, recording.before)) {
-        pass_through(recording, *obstacle);
-        return std::nullopt;
+      } else if (pass.rewrite(recording.before, pass.seed)) {
+        recording.reason = *obstacle;
       }
     } catch (const Declined& declined) {
       pass_through(recording, std::string(pass.name) + " cannot run: " + declined.what());
@@ -159,6 +136,9 @@ std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& 
                                   std::string(pass.name) + ": " + error.what());
       return std::nullopt;
     }
+  }
+  if (!recording.after && !recording.reason.empty()) {
+    recording.outcome = Outcome::kPassedThrough;
   }
   return lanes;
 }

@@ -15,16 +15,12 @@ namespace inlane {
 // `none`. An empty list is the default. A pass that takes a seed gets it as `name=seed`. Throws InputError.
 std::vector<Pass> parse_pipeline(std::string_view list);
 
-// Has the effect of keep-edges on them.
-void keep_edges(std::vector<Pass>& passes);
-
 // Runs `passes` on `recording.before` and fills in the passes, outcome, reason and `after`. A pass that
-// throws or fails verification makes the graph pass through. Returns the lanes of `before` and `after` if the
-// verifier has just predicted them.
-std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording);
-
-// The driver refuses to clone some graphs, and the program's own is never edited.
-std::optional<std::string> why_not_editable(const Graph& graph);
+// throws or fails verification makes the graph pass through. If the graph cannot be cloned, or the caller says
+// `why_no_clone`, only link-lanes runs, and the reason tells what held the others back. Returns the lanes of
+// `before` and `after` if the verifier has just predicted them.
+std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording,
+                                       const std::optional<std::string>& why_no_clone = std::nullopt);
 
 void pass_through(Recording& recording, std::string reason);
 

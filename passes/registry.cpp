@@ -4,6 +4,7 @@
 
 #include "passes/full_edges.hpp"
 #include "passes/join_adjacent.hpp"
+#include "passes/link_lanes.hpp"
 #include "passes/memset_kernel.hpp"
 #include "passes/scratch_stream.hpp"
 #include "passes/serialize.hpp"
@@ -27,8 +28,10 @@ std::span<const Pass> registry() {
       Pass{"serialize", false, serialize, Licence::kAddOrder, true},
       Pass{kMemsetKernel, false, unseeded<memset_kernel>, Licence::kFill},
       Pass{kKeepEdges},
-      Pass{"join-adjacent", true, unseeded<join_adjacent>, Licence::kReorder, false,
-           unseeded<join_adjacent_keeping_edges>},
+      Pass{"join-adjacent", false, unseeded<join_adjacent>, Licence::kReorder, false,
+           unseeded<join_adjacent_order>},
+      Pass{kLinkLanes, true, unseeded<link_lanes>, Licence::kLink, false,
+           unseeded<link_lanes_dropping_nothing>},
   };
   return kPasses;
 }

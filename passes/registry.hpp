@@ -11,7 +11,7 @@
 namespace inlane {
 
 // What the verifier lets a pass do.
-enum class Licence : std::uint8_t { kReorder, kAddOrder, kFill };
+enum class Licence : std::uint8_t { kLink, kReorder, kAddOrder, kFill };
 
 using Seed = std::optional<std::uint64_t>;
 
@@ -20,10 +20,10 @@ struct Pass {
   bool on_by_default = false;
   // Returns nothing if it would change nothing. Null for a pass that is no rewrite of its own.
   std::optional<Graph> (*rewrite)(const Graph&, Seed) = nullptr;
-  Licence licence = Licence::kReorder;
+  Licence licence = Licence::kLink;
   bool takes_seed = false;
-  // Takes the place of `rewrite` under keep-edges.
-  std::optional<Graph> (*rewrite_keeping_edges)(const Graph&, Seed) = nullptr;
+  // Takes the place of `rewrite` where the program keeps the result, as with inlane.optimize().
+  std::optional<Graph> (*rewrite_for_good)(const Graph&, Seed) = nullptr;
   Seed seed{};  // from "name=seed" in the pipeline
 };
 
@@ -33,11 +33,12 @@ class Declined : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The passes that the hooks look out for.
+// The passes that other code looks out for.
 inline constexpr std::string_view kScratchStream = "scratch-stream";
 inline constexpr std::string_view kEagerScratch = "eager-scratch";
 inline constexpr std::string_view kMemsetKernel = "memset-kernel";
 inline constexpr std::string_view kKeepEdges = "keep-edges";
+inline constexpr std::string_view kLinkLanes = "link-lanes";
 
 // Every pass, in the order in which they run.
 std::span<const Pass> registry();

@@ -1,4 +1,4 @@
-// What the layout search and the verifier need to know of a graph's own nodes. Nodes are large, so each walk
+// What the passes and the verifier need to know of a graph's own nodes. Nodes are large, so each walk
 // over a big graph waits on memory. This takes one.
 #pragma once
 
@@ -20,6 +20,12 @@ class Skeleton {
     // One that is not full. How the driver starts the node then depends on its other parents too, so they
     // stay as they are.
     bool has_special_edge = false;
+
+    // Nodes that name one event, or wait on another GPU, are ordered by when the driver takes them up.
+    [[nodiscard]] bool takes_turns() const {
+      return may_wait || kind == NodeKind::kEventRecord || kind == NodeKind::kEventWait ||
+             kind == NodeKind::kChildGraph;
+    }
   };
 
   // The graph must outlive this. Throws InputError if a parent does not exist.

@@ -6,6 +6,7 @@
 
 #include "capture/error.hpp"
 #include "capture/reachability.hpp"
+#include "passes/editability.hpp"
 #include "passes/lane_model.hpp"
 #include "passes/memset_kernel.hpp"
 
@@ -67,64 +68,120 @@ void verify_valid(const Graph& graph) {
   blaming_the_pass([&] { validate(graph); });
 }
 
-// `rewired` lists the positions in `after` of the nodes whose parents differ.
-void verify_implied_edges(const Skeleton& before, const Skeleton& after, const Order& in_before,
-                          const Order& rewired) {
-  const Order in_after = positions_in(in_before);
-  const Reachability old_order(before.full_edges());
-  const Reachability new_order(after.firm_edges());
-  for (const NodeIndex now : rewired) {
-    const NodeIndex was = in_before[now];
-    const NodeIndex id = after.nodes()[now].id;
-    const std::span<const NodeIndex> parents = after.dag().parents(now);
-    require(!before.nodes()[was].has_special_edge && !after.nodes()[now].has_special_edge, id,
-            "has a programmatic edge, and its parents changed");
-    for (const NodeIndex parent : parents) {
-      require(old_order.reaches(in_before[parent], was), id, "has a new parent that it did not wait for");
-    }
-    for (const NodeIndex parent : before.dag().parents(was)) {
-      require(std::ranges::count(parents, in_after[parent]) > 0 || new_order.reaches(in_after[parent], now),
-              id, "no longer waits for one of its parents");
-    }
-  }
-}
+using Skeletons = std::pair<Skeleton, Skeleton>;  // before and after
 
-// Returns the skeletons of both.
-std::pair<Skeleton, Skeleton> verify_structure(const Graph& before, const Graph& after, bool allow_fills) {
+Skeletons skeletons_of(const Graph& before, const Graph& after) {
   if (after.nodes.size() != before.nodes.size()) {
     throw VerifierError("the graph had " + std::to_string(before.nodes.size()) + " nodes and now has " +
                         std::to_string(after.nodes.size()));
   }
   verify_record(before, after);
-  auto skeletons = blaming_the_pass([&] { return std::pair{Skeleton(before), Skeleton(after)}; });
-  const Whereabouts where(skeletons.first, skeletons.second);
-  const std::size_t kept = count_kept(after);
-  const Order sinks = sinks_of(skeletons.first.dag());
-  NodeIndex last_waiter = 0;
+  return blaming_the_pass([&] { return Skeletons{Skeleton(before), Skeleton(after)}; });
+}
+
+LaneCounts verify_gain(const Skeletons& graphs) {
+  const std::size_t was = predict_lanes(graphs.first).count;
+  const std::size_t now = predict_lanes(graphs.second).count;
+  if (now >= was) {
+    throw VerifierError("it takes the graph from " + std::to_string(was) + " to " + std::to_string(now) +
+                        " predicted lanes, which is no gain");
+  }
+  return {was, now};
+}
+
+bool has_parent(const Dag& dag, NodeIndex node, NodeIndex parent) {
+  return std::ranges::count(dag.parents(node), parent) > 0;
+}
+
+// `rewired` lists the nodes whose parents differ.
+void verify_implied_edges(const Skeletons& graphs, const Order& rewired, bool may_drop) {
+  const auto& [before, after] = graphs;
+  const Dag full = before.full_edges();
+  const Reachability old_order(before.dag());
+  std::optional<Reachability> new_order;
+  for (const NodeIndex node : rewired) {
+    const NodeIndex id = after.nodes()[node].id;
+    require(!before.nodes()[node].has_special_edge && !after.nodes()[node].has_special_edge, id,
+            "has a programmatic edge, and its parents changed");
+    for (const NodeIndex parent : after.dag().parents(node)) {
+      require(std::ranges::any_of(full.children(parent),
+                                  [&](NodeIndex child) { return old_order.reaches(child, node); }),
+              id, "has a new parent that it did not wait for");
+    }
+    for (const NodeIndex parent : before.dag().parents(node)) {
+      if (!has_parent(after.dag(), node, parent)) {
+        require(may_drop, id, "lost an edge, which a graph with allocation nodes cannot");
+        require((new_order ? *new_order : new_order.emplace(after.firm_edges())).reaches(parent, node), id,
+                "no longer waits for one of its parents");
+      }
+    }
+  }
+}
+
+Skeletons verify_only_links(const Graph& before, const Graph& after, bool may_drop) {
+  Skeletons graphs = skeletons_of(before, after);
   Order rewired;
   for (NodeIndex i = 0; i < after.nodes.size(); ++i) {
+    const Node& was = before.nodes[i];
     const Node& now = after.nodes[i];
-    const Node& was = before.nodes[where.in_before[i]];
-    require((now.work == was.work || (allow_fills && now.work == as_fill(was.work))) &&
-                now.stray == was.stray && now.bodies.size() == was.bodies.size(),
-            now.id, "does different work");
-    if (!where.same_parents(was, now)) {
+    require(now.id == was.id, now.id, "changed places");
+    require(now.work == was.work && now.stray == was.stray && now.bodies.size() == was.bodies.size(), now.id,
+            "does different work");
+    if (now.parents != was.parents) {
       rewired.push_back(i);
     }
-    require(i < kept || !now.work.fixed, now.id, "is fixed but would be created again");
-    require(i < kept || sinks.size() == 1 || !std::ranges::binary_search(sinks, where.in_before[i]), now.id,
-            "is one of several sinks but would be created again");
-    require(!now.work.may_wait || std::exchange(last_waiter, now.id) <= now.id, now.id,
-            "may wait on another GPU and changed places with another such node");
     for (std::size_t body = 0; body < now.bodies.size(); ++body) {
-      verify_structure(was.bodies[body], now.bodies[body], allow_fills);
+      verify_only_links(was.bodies[body], now.bodies[body], may_drop);
     }
   }
   if (!rewired.empty()) {
     verify_valid(after);
-    verify_implied_edges(skeletons.first, skeletons.second, where.in_before, rewired);
+    verify_implied_edges(graphs, rewired, may_drop);
   }
-  return skeletons;
+  return graphs;
+}
+
+Order ids_in_turn(const Skeleton& graph) {
+  Order ids;
+  for (const NodeIndex node : visiting_order(graph.dag())) {
+    if (graph.nodes()[node].takes_turns()) {
+      ids.push_back(graph.nodes()[node].id);
+    }
+  }
+  return ids;
+}
+
+bool same_but_for_head_start(Work was, Work now) {
+  was.attributes.erase(kHeadStart);
+  return now.attributes.erase(kHeadStart) > 0 && now.kind == NodeKind::kKernel && was == now;
+}
+
+Skeletons verify_only_order(const Graph& before, const Graph& after, bool allow_fills) {
+  Skeletons graphs = skeletons_of(before, after);
+  const Whereabouts where(graphs.first, graphs.second);
+  const std::size_t kept = count_kept(after);
+  const Order sinks = sinks_of(graphs.first.dag());
+  for (NodeIndex i = 0; i < after.nodes.size(); ++i) {
+    const Node& now = after.nodes[i];
+    const Node& was = before.nodes[where.in_before[i]];
+    require((now.work == was.work ||
+             (allow_fills ? now.work == as_fill(was.work) : same_but_for_head_start(was.work, now.work))) &&
+                now.stray == was.stray && now.bodies.size() == was.bodies.size(),
+            now.id, "does different work");
+    require(where.same_parents(was, now), now.id, "has other parents");
+    require(i < kept || !now.work.fixed, now.id, "is fixed but would be created again");
+    require(i < kept || sinks.size() == 1 || !std::ranges::binary_search(sinks, where.in_before[i]), now.id,
+            "is one of several sinks but would be created again");
+    for (std::size_t body = 0; body < now.bodies.size(); ++body) {
+      verify_only_order(was.bodies[body], now.bodies[body], allow_fills);
+    }
+  }
+  const Order turns = ids_in_turn(graphs.first);
+  const Order new_turns = ids_in_turn(graphs.second);
+  if (const auto moved = std::ranges::mismatch(turns, new_turns).in1; moved != turns.end()) {
+    require(false, *moved, "names an event or may wait on another GPU, and changed places with another such node");
+  }
+  return graphs;
 }
 
 void verify_added_nodes(const Graph& before, const Graph& after) {
@@ -205,17 +262,14 @@ void verify_added_order(const Graph& before, const Graph& after) {
   }
 }
 
-void verify_fills(const Graph& before, const Graph& after) { verify_structure(before, after, true); }
+void verify_fills(const Graph& before, const Graph& after) { verify_only_order(before, after, true); }
 
-LaneCounts verify(const Graph& before, const Graph& after) {
-  const auto [old_skeleton, new_skeleton] = verify_structure(before, after, false);
-  const std::size_t was = predict_lanes(old_skeleton).count;
-  const std::size_t now = predict_lanes(new_skeleton).count;
-  if (now >= was) {
-    throw VerifierError("it takes the graph from " + std::to_string(was) + " to " + std::to_string(now) +
-                        " predicted lanes, which is no gain");
-  }
-  return {was, now};
+LaneCounts verify_order(const Graph& before, const Graph& after) {
+  return verify_gain(verify_only_order(before, after, false));
+}
+
+LaneCounts verify_links(const Graph& before, const Graph& after) {
+  return verify_gain(verify_only_links(before, after, can_remove_edges(before)));
 }
 
 }  // namespace inlane

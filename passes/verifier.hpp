@@ -18,16 +18,21 @@ class VerifierError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws VerifierError unless `after` is `before` with only its creation order and its
-// implied edges changed, within these limits:
-//  - A new edge follows a path of full edges, and a dropped one leaves a path of firm edges.
+// Throws VerifierError unless `after` is `before` with only implied edges changed, within these limits:
+//  - A new edge is a full one, and follows a path that starts with a full edge.
+//  - A dropped edge leaves a path of firm edges, and the graph has no allocation nodes.
 //  - A node with a programmatic edge keeps its parents.
+//  - The lane model predicts fewer lanes.
+LaneCounts verify_links(const Graph& before, const Graph& after);
+
+// Throws VerifierError unless `after` is `before` with only its creation order and head starts changed, within
+// these limits:
 //  - None of several sinks is created again. An update pairs nodes from the sinks, and the driver's order of
 //    sinks is hidden and changes when one is replaced.
-//  - Nodes that may wait on another GPU keep their order.
+//  - The driver takes up event nodes, child graphs and nodes that may wait on another GPU in the same order.
 //  - No fixed node is created again.
 //  - The lane model predicts fewer lanes.
-LaneCounts verify(const Graph& before, const Graph& after);
+LaneCounts verify_order(const Graph& before, const Graph& after);
 
 // The same limits, but small memsets may have become fill kernels, and there need be no fewer lanes.
 void verify_fills(const Graph& before, const Graph& after);

@@ -1,4 +1,5 @@
 add_library(inlane_plugin OBJECT
+  added_nodes.cpp
   c_api.cpp
   calls.cpp
   capture_end.cpp
@@ -7,21 +8,27 @@ add_library(inlane_plugin OBJECT
   dlsym_hook.cpp
   driver.cpp
   eager.cpp
+  edge_edit.cpp
   executable_hooks.cpp
   failures.cpp
   fill.cpp
   frame_names.cpp
+  graph_facts.cpp
   graph_hooks.cpp
   graph_reader.cpp
   inspection.cpp
   instantiation.cpp
   intercept.cpp
+  job.cpp
+  late_repairs.cpp
   loader.cpp
   log.cpp
   memory_hooks.cpp
   node_reader.cpp
+  placement.cpp
   plan.cpp
   process.cpp
+  proof.cpp
   replayer.cpp
   reporting.cpp
   rewriter.cpp
@@ -29,6 +36,7 @@ add_library(inlane_plugin OBJECT
   settings.cpp
   sharing_hooks.cpp
   sites.cpp
+  stray_code.cpp
   strays.cpp
   summary.cpp
   torch_hooks.cpp

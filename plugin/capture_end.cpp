@@ -6,6 +6,7 @@
 #include "plugin/failures.hpp"
 #include "plugin/graph_reader.hpp"
 #include "plugin/process.hpp"
+#include "plugin/proof.hpp"
 #include "plugin/strays.hpp"
 
 namespace inlane {
@@ -24,7 +25,7 @@ void look_before_the_end(Process& state, CUstream origin, Ending& ending) {
     return;
   }
   OpenCapture& capture = ending.capture.mapped();
-  if (const auto info = capture.recorder.forked() || !capture.into_new_graph
+  if (const auto info = capture.recorder.forked() || capture.target == Target::kGivenGraph
                             ? driver::try_capture_info(origin)
                             : std::nullopt) {
     ending.outline = read_outline(capture.graph);
@@ -35,9 +36,13 @@ void look_before_the_end(Process& state, CUstream origin, Ending& ending) {
 FinishedCapture finish(Ending& ending) {
   OpenCapture& capture = ending.capture.mapped();
   FinishedCapture finished{capture.label, {}, nullptr};
-  if (ending.outline) {
+  if (capture.target == Target::kRecapture) {
+    for (StrayNote& note : capture.notes.strays) {
+      note.stray.obstacle = "it came during a recapture, which has no place for it";
+    }
+  } else if (ending.outline) {
     finished.record = capture.recorder.finish(ending.outline->dag, ending.outline->nodes);
-  } else if (capture.into_new_graph && !capture.recorder.forked()) {
+  } else if (capture.target == Target::kNewGraph && !capture.recorder.forked()) {
     const std::vector<CUgraphNode> nodes = driver::nodes(capture.graph);
     finished.record = capture.recorder.finish_unforked(std::vector<Handle>(nodes.begin(), nodes.end()));
   }
@@ -73,6 +78,9 @@ bool keep_finished(Process& state, Ending& ending) noexcept {
         captures.finished.emplace(graph, std::move(finished));
       }
     });
+    if (stands) {
+      gather_proof(state, graph, ending.capture.key());
+    }
   });
   return stands;
 }

@@ -43,7 +43,7 @@ void with_capture(Stream stream, Tell tell) noexcept {
 
 }  // namespace
 
-void note_capture_began(Stream stream, bool into_new_graph) noexcept {
+void note_capture_began(Stream stream, Target target) noexcept {
   guarded([&] {
     Process& state = process();
     state.close_capture(stream.handle);  // one that ended unseen, with its context
@@ -51,12 +51,14 @@ void note_capture_began(Stream stream, bool into_new_graph) noexcept {
     if (!info) {
       return;
     }
-    if (into_new_graph) {
+    if (target == Target::kNewGraph) {
       forget_graph(info->graph);
+    } else if (target == Target::kRecapture) {
+      state.captures.with([&](Captures& captures) { return captures.finished.extract(info->graph); });
     }
     CUcontext context = driver::context_of(stream.handle);
     OpenCapture capture{info->graph,
-                        into_new_graph,
+                        target,
                         thread_label(),
                         Recorder(key_of(stream.handle), context, frontier_of(*info)),
                         stream.handle,

@@ -4,6 +4,7 @@
 #include <optional>
 #include <type_traits>
 
+#include "plugin/captures.hpp"
 #include "plugin/next.hpp"
 
 namespace inlane {
@@ -11,7 +12,7 @@ namespace inlane {
 // Of any hooked call, with its stream if it has one. It is defined in failures.cpp.
 void note_failure(const char* function, CUresult status, std::optional<CUstream> stream) noexcept;
 
-void note_capture_began(Stream stream, bool into_new_graph) noexcept;
+void note_capture_began(Stream stream, Target target) noexcept;
 void note_own_work(Stream stream) noexcept;
 void note_recorded(Stream stream, CUevent event) noexcept;
 void note_dependencies_set(Stream stream) noexcept;
@@ -20,7 +21,16 @@ template <class... Rest>
 CUresult begin_capture(Next<CUstream, Rest...> next, CUstream stream, Rest... rest) {
   const CUresult status = next(stream, rest...);
   if (status == CUDA_SUCCESS) {
-    note_capture_began({next, stream}, !(std::is_same_v<Rest, CUgraph> || ...));
+    note_capture_began({next, stream}, (std::is_same_v<Rest, CUgraph> || ...) ? Target::kGivenGraph : Target::kNewGraph);
+  }
+  return status;
+}
+
+template <class... Rest>
+CUresult begin_recapture(Next<CUstream, Rest...> next, CUstream stream, Rest... rest) {
+  const CUresult status = next(stream, rest...);
+  if (status == CUDA_SUCCESS) {
+    note_capture_began({next, stream}, Target::kRecapture);
   }
   return status;
 }

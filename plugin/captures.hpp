@@ -15,6 +15,7 @@
 #include "capture/memory_map.hpp"
 #include "capture/recorder.hpp"
 #include "plugin/cuda.hpp"
+#include "plugin/stray_code.hpp"
 
 namespace inlane {
 
@@ -33,10 +34,11 @@ struct StrayNote {
   std::uint64_t generation = 0;        // of the memory map, when the capture began
   std::shared_ptr<CUgraph_st> holder;  // a private graph, in which the call is kept as `node`
   CUgraphNode node = nullptr;          // null if the stray has an obstacle
+  std::shared_ptr<StrayCode> code{};   // of a kernel
 };
 
 struct CaptureNotes {
-  std::unordered_map<Handle, NodeNote> nodes;  // only while the checks are on
+  std::unordered_map<Handle, NodeNote> nodes;  // from the first stray on, or all while the checks are on
   std::vector<StrayNote> strays;
   std::unordered_map<Handle, std::uint32_t> added;  // strays that the end of the capture made nodes of
   std::vector<Finding> findings;
@@ -44,9 +46,12 @@ struct CaptureNotes {
 
 using LastKernel = std::atomic<CUfunction>;
 
+// A recapture only gives new parameters to the nodes that a graph has.
+enum class Target : std::uint8_t { kNewGraph, kGivenGraph, kRecapture };
+
 struct OpenCapture {
   CUgraph graph = nullptr;
-  bool into_new_graph = true;
+  Target target = Target::kNewGraph;
   std::string label;
   Recorder recorder;
   CUstream origin = nullptr;
@@ -69,6 +74,8 @@ struct FinishedCapture {
   CaptureRecord record;
   std::shared_ptr<const CaptureNotes> notes;  // may be null
   bool lost_nodes = false;                    // so the strays' positions no longer hold
+  // Its id in the process's ledger of proof, which forgets the capture when the last copy of this ends.
+  std::shared_ptr<const cuuint64_t> ledger_id{};
 };
 
 inline CUcontext context_of(const CaptureRecord& record) {

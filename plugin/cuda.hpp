@@ -18,4 +18,13 @@ using PFN_cuGraphInstantiate_v11000 = PFN_cuGraphInstantiate_v10000;
 // Nor do the headers of CUDA 12.4 have these.
 using PFN_cuCtxSynchronize_v13000 = CUresult (*)(CUcontext);
 using PFN_cuEventElapsedTime_v12080 = CUresult (*)(float*, CUevent, CUevent);
+// A recapture's mode, graph, callback and user data follow the stream.
+#if CUDA_VERSION < 13030
+using PFN_cuStreamBeginRecaptureToGraph_v13030 =
+    CUresult (*)(CUstream, CUstreamCaptureMode, CUgraph, void (*)(), void*);
+using PFN_cuStreamBeginRecaptureToGraph_v13030_ptsz = PFN_cuStreamBeginRecaptureToGraph_v13030;
+#endif
+#if CUDA_VERSION < 13040
+using PFN_cuGraphAddNode_v13040 = PFN_cuGraphAddNode_v12030;
+#endif
 // NOLINTEND(readability-identifier-naming)

@@ -51,7 +51,7 @@ void check(Status status, std::source_location where = std::source_location::cur
   }
   const std::string_view file = where.file_name();
   throw Error(std::string(status.symbol) + " failed with " + describe(status.code) + " at " +
-              std::string(file.substr(file.rfind('/') + 1)) + ":" + std::to_string(where.line()));
+              std::string(file.substr(file.rfind('/') + 1)) + ":" + std::to_string(where.line()), status.code);
 }
 
 // For the many calls that take a handle and fill in one result.
@@ -67,6 +67,29 @@ CUgraphNode add_node(CUgraph graph, auto... params) {
   CUgraphNode node = nullptr;
   check(call<Name, Function>(&node, graph, nullptr, std::size_t{0}, params...));
   return node;
+}
+
+// Given several edges, driver 580 applies the data of the first to all. So each call takes a run of equal ones.
+template <Symbol Name, class Function>
+void change_edges(CUgraph graph, std::span<const Arc> arcs) {
+  std::vector<CUgraphNode> from;
+  std::vector<CUgraphNode> to;
+  while (!arcs.empty()) {
+    const CUgraphEdgeData first = arcs.front().parent.data;
+    from.clear();
+    to.clear();
+    for (; !arcs.empty() && arcs.front().parent == Parent{arcs.front().parent.node, first};
+         arcs = arcs.subspan(1)) {
+      from.push_back(arcs.front().parent.node);
+      to.push_back(arcs.front().child);
+    }
+    const std::vector<CUgraphEdgeData> data(from.size(), first);
+    check(call<Name, Function>(graph, from.data(), to.data(), data.data(), from.size()));
+  }
+}
+
+Status exchange_capture_mode(CUstreamCaptureMode& mode) {
+  return call<"cuThreadExchangeStreamCaptureMode", PFN_cuThreadExchangeStreamCaptureMode_v10010>(&mode);
 }
 
 }  // namespace
@@ -107,6 +130,14 @@ ContextScope::~ContextScope() {
   };
   if (pushed_ && !pop()) {
     pop();  // or the program would go on in another context
+  }
+}
+
+RelaxedScope::RelaxedScope() { check(exchange_capture_mode(mode_)); }
+
+RelaxedScope::~RelaxedScope() {
+  if (!exchange_capture_mode(mode_).ok()) {
+    exchange_capture_mode(mode_);  // or the program would go on in another mode
   }
 }
 
@@ -214,11 +245,13 @@ std::size_t node_count(CUgraph graph) {
   return count;
 }
 
-std::vector<CUgraphNode> nodes(CUgraph graph) {
-  std::size_t count = node_count(graph);
-  std::vector<CUgraphNode> result(count);
-  if (count > 0) {
-    check(call<"cuGraphGetNodes", PFN_cuGraphGetNodes_v10000>(graph, result.data(), &count));
+std::vector<CUgraphNode> nodes(CUgraph graph) { return first_nodes(graph, node_count(graph)); }
+
+std::vector<CUgraphNode> first_nodes(CUgraph graph, std::size_t most) {
+  std::vector<CUgraphNode> result(most);
+  if (most > 0) {
+    check(call<"cuGraphGetNodes", PFN_cuGraphGetNodes_v10000>(graph, result.data(), &most));
+    result.resize(std::min(most, result.size()));
   }
   return result;
 }
@@ -268,14 +301,16 @@ CUgraphNode find_in_clone(CUgraphNode node, CUgraph clone) {
   return result;
 }
 
-void add_edge(CUgraph graph, const Parent& parent, CUgraphNode child) {
-  check(call<"cuGraphAddDependencies_v2", PFN_cuGraphAddDependencies_v12030>(graph, &parent.node, &child,
-                                                                             &parent.data, std::size_t{1}));
+void add_edges(CUgraph graph, std::span<const Arc> arcs) {
+  change_edges<"cuGraphAddDependencies_v2", PFN_cuGraphAddDependencies_v12030>(graph, arcs);
 }
 
-void remove_edge(CUgraph graph, const Parent& parent, CUgraphNode child) {
-  check(call<"cuGraphRemoveDependencies_v2", PFN_cuGraphRemoveDependencies_v12030>(
-      graph, &parent.node, &child, &parent.data, std::size_t{1}));
+void remove_edges(CUgraph graph, std::span<const Arc> arcs) {
+  change_edges<"cuGraphRemoveDependencies_v2", PFN_cuGraphRemoveDependencies_v12030>(graph, arcs);
+}
+
+void try_release(CUgraph graph, CUuserObject object, unsigned count) noexcept {
+  call<"cuGraphReleaseUserObject", PFN_cuGraphReleaseUserObject_v11030>(graph, object, count);
 }
 
 void destroy_node(CUgraphNode node) {
@@ -393,6 +428,17 @@ CUfunction function_of(CUkernel kernel) {
   return function;
 }
 
+CUmodule module_of(CUfunction function) {
+  CUmodule module = nullptr;
+  check(call<"cuFuncGetModule", PFN_cuFuncGetModule_v11000>(&module, function));
+  return module;
+}
+
+bool has_kernel(CUlibrary library, const std::string& name) noexcept {
+  CUkernel kernel = nullptr;
+  return call<"cuLibraryGetKernel", PFN_cuLibraryGetKernel_v12000>(&kernel, library, name.c_str()).ok();
+}
+
 CUkernel load_kernel(const char* ptx, const char* name) {
   CUlibrary library = nullptr;
   CUkernel kernel = nullptr;
@@ -455,9 +501,9 @@ OwnedStream create_stream() {
   return OwnedStream(result);
 }
 
-OwnedExecutable instantiate(CUgraph graph) {
+OwnedExecutable instantiate(CUgraph graph, cuuint64_t flags) {
   CUgraphExec result = nullptr;
-  check(call<"cuGraphInstantiateWithFlags", PFN_cuGraphInstantiateWithFlags_v11040>(&result, graph, 0ULL));
+  check(call<"cuGraphInstantiateWithFlags", PFN_cuGraphInstantiateWithFlags_v11040>(&result, graph, flags));
   return OwnedExecutable(result);
 }
 

@@ -15,7 +15,13 @@ namespace inlane::driver {
 
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& message, CUresult code = CUDA_ERROR_UNKNOWN)
+      : std::runtime_error(message), code_(code) {}
+
+  [[nodiscard]] CUresult code() const { return code_; }
+
+ private:
+  CUresult code_;
 };
 
 struct Destroyer {
@@ -51,6 +57,18 @@ class ContextScope {
 
  private:
   bool pushed_ = false;
+};
+
+// While it lives, no call of this thread invalidates a capture for being unsafe during one.
+class RelaxedScope {
+ public:
+  RelaxedScope();
+  ~RelaxedScope();
+  RelaxedScope(const RelaxedScope&) = delete;
+  RelaxedScope& operator=(const RelaxedScope&) = delete;
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 // Such as "error 1 (CUDA_ERROR_INVALID_VALUE)".
@@ -92,16 +110,23 @@ struct Parent {
 
 using Parents = boost::container::small_vector<Parent, 2>;
 
+struct Arc {
+  Parent parent;
+  CUgraphNode child = nullptr;
+  bool operator==(const Arc&) const = default;
+};
+
 std::vector<CUgraphNode> nodes(CUgraph graph);  // in creation order
+std::vector<CUgraphNode> first_nodes(CUgraph graph, std::size_t most);
 std::size_t node_count(CUgraph graph);
 Parents parents(CUgraphNode node);
 CUgraphNodeType type(CUgraphNode node);
 OwnedGraph create_graph();
 OwnedGraph clone(CUgraph graph);
 CUgraphNode find_in_clone(CUgraphNode node, CUgraph clone);
-// One at a time: given several edges, driver 580 applies the data of the first to all.
-void add_edge(CUgraph graph, const Parent& parent, CUgraphNode child);
-void remove_edge(CUgraph graph, const Parent& parent, CUgraphNode child);
+void add_edges(CUgraph graph, std::span<const Arc> arcs);
+void remove_edges(CUgraph graph, std::span<const Arc> arcs);
+void try_release(CUgraph graph, CUuserObject object, unsigned count) noexcept;
 void destroy_node(CUgraphNode node);
 
 // Pointers in the result belong to the node.
@@ -135,6 +160,8 @@ ArgumentLayout argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 // Takes a function, or a CUkernel that was passed as one.
 CUfunction function_of(CUfunction handle);
 CUfunction function_of(CUkernel kernel);  // in the current context
+CUmodule module_of(CUfunction function);
+bool has_kernel(CUlibrary library, const std::string& name) noexcept;
 // Loads the code for all contexts, and for good.
 CUkernel load_kernel(const char* ptx, const char* name);
 // 90 for a function that was built for sm_90.
@@ -153,7 +180,7 @@ PointerInfo pointer_info(CUdeviceptr pointer);
 std::optional<std::pair<CUdeviceptr, std::size_t>> try_allocation_of(CUdeviceptr pointer);
 
 OwnedStream create_stream();
-OwnedExecutable instantiate(CUgraph graph);
+OwnedExecutable instantiate(CUgraph graph, cuuint64_t flags = 0);
 void launch(CUgraphExec executable, CUstream stream);
 void copy(CUdeviceptr to, CUdeviceptr from, std::size_t size, CUstream stream);
 void zero(CUdeviceptr start, std::size_t size, CUstream stream);

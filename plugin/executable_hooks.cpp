@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "plugin/instantiation.hpp"
+#include "plugin/late_repairs.hpp"
 #include "plugin/process.hpp"
+#include "plugin/proof.hpp"
 
 namespace inlane {
 namespace {
@@ -18,40 +20,61 @@ std::optional<Counterpart> counterpart_of(CUgraphExec executable, CUgraphNode no
 }
 
 // Replacing a child graph pairs nodes by creation order. So if the executable's child was
-// reordered, the new one needs the same plan. Null means that the program's graph is to be passed as it is.
-driver::OwnedGraph reordered_like(CUgraphExec executable, CUgraphNode node, CUgraph child) noexcept {
+// rewritten, the new one needs the same plan. Null means that the program's graph is to be passed as it is.
+driver::OwnedGraph rewritten_like(CUgraphExec executable, CUgraphNode node, CUgraph child) noexcept {
   driver::OwnedGraph result;
   const auto counterpart = counterpart_of(executable, node);
   if (child != nullptr && counterpart && counterpart->body != nullptr &&
       counterpart->body->changes_anything()) {
-    guarded_twice([&] { result = rewrite_clone(child, *counterpart->body).graph; });
+    guarded_twice([&] {
+      const Plan& plan = *counterpart->body;
+      const GraphLocks::Hold hold(process().graph_locks, child);
+      if (const std::optional<Placement> placement = place_in_order(child, counterpart->body)) {
+        result = rewrite_clone(*placement).graph;
+      } else if (plan.edits_anything() && looks_edited(child, plan)) {
+        result = driver::create_graph();  // to be refused, as the program's graph would be without inlane
+      }
+    });
   }
   return result;
 }
 
 }  // namespace
 
+CUgraphExec behind(CUgraphExec handle, bool for_change) noexcept {
+  Process* state = existing_process();
+  return state == nullptr
+             ? handle
+             : state->rewrites.with([&](Rewrites& rewrites) { return rewrites.resolve(handle, for_change); });
+}
+
 CUresult instantiate(Next<CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t> next, CUgraphExec* executable,
                      CUgraph graph, CUgraphNode* error_node, char* log, size_t log_size) {
-  return instantiate_through_passes(executable, graph, 0, [&](CUgraph given) {
-    const CUresult status = next(executable, given, error_node, log, log_size);
-    if (status != CUDA_SUCCESS &&
-        given != graph) {  // leave no trace of the clone for the next attempt to keep
-      if (error_node != nullptr) {
-        *error_node = nullptr;
-      }
-      if (log != nullptr && log_size > 0) {
-        log[0] = '\0';
+  bool is_retry = false;
+  return instantiate_through_passes(executable, graph, 0, [&](CUgraph given, cuuint64_t more_flags) {
+    if (more_flags != 0) {  // this form takes none
+      try {
+        *executable = driver::instantiate(given, more_flags).release();
+        return CUDA_SUCCESS;
+      } catch (const driver::Error& error) {
+        return error.code();
       }
     }
-    return status;
+    if (is_retry && error_node != nullptr) {  // leave no trace of the rewrite
+      *error_node = nullptr;
+    }
+    if (is_retry && log != nullptr && log_size > 0) {
+      log[0] = '\0';
+    }
+    is_retry = true;
+    return next(executable, given, error_node, log, log_size);
   });
 }
 
 CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgraphExec* executable,
                      CUgraph graph, unsigned long long flags) {
   return instantiate_through_passes(executable, graph, flags,
-                                    [&](CUgraph given) { return next(executable, given, flags); });
+                                    [&](CUgraph given, cuuint64_t more_flags) { return next(executable, given, flags | more_flags); });
 }
 
 CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*> next,
@@ -60,13 +83,22 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*>
     return next(executable, graph, params);
   }
   const CUDA_GRAPH_INSTANTIATE_PARAMS original = *params;
-  return instantiate_through_passes(executable, graph, original.flags, [&](CUgraph given) {
+  return instantiate_through_passes(executable, graph, original.flags, [&](CUgraph given, cuuint64_t more_flags) {
     *params = original;
-    return next(executable, given, params);
+    params->flags |= more_flags;
+    const CUresult status = next(executable, given, params);
+    params->flags = original.flags;
+    return status;
   });
 }
 
 CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, CUstream stream) {
+  if (attention::is_due(attention::kWaiting)) {
+    guarded([&] { stop_waiting_for_proof(process()); });
+  }
+  if (attention::is_due(attention::kRepairs)) {
+    guarded([&] { switch_off_if_freed(process(), executable); });
+  }
   if (Process* state = existing_process(); state != nullptr && state->settings.checks()) {
     guarded([&] { check_watches(*state, executable); });
   }
@@ -75,6 +107,18 @@ CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, 
     guarded([&] {
       if (const auto line = state->summary.on_launch(Summary::Clock::now())) {
         state->log.write(LogLevel::kInfo, *line);
+      }
+    });
+  }
+  return status;
+}
+
+CUresult get_flags(Next<CUgraphExec, cuuint64_t*> next, CUgraphExec executable, cuuint64_t* flags) {
+  const CUresult status = next(executable, flags);
+  if (Process* state = existing_process(); state != nullptr && status == CUDA_SUCCESS) {
+    state->rewrites.with([&](Rewrites& rewrites) {
+      if (const Rewrites::Entry* entry = rewrites.find(executable); entry != nullptr && entry->plan) {
+        *flags &= ~entry->plan->extra_flags();
       }
     });
   }
@@ -94,6 +138,13 @@ CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable) {
   const CUresult status = next(executable);
   if (status != CUDA_SUCCESS) {
     guarded([&] { state->rewrites.with([&](Rewrites& rewrites) { rewrites.put(std::move(entries)); }); });
+    return status;
+  }
+  for (const auto& [gone, entry] : entries) {
+    std::ranges::for_each(entry.superseded, next);
+    if (const std::shared_ptr<Waiting>& waiting = entry.waiting) {
+      guarded([&] { report_waiting(*state, *waiting); });
+    }
   }
   return status;
 }
@@ -122,17 +173,17 @@ CUresult set_memset(Next<CUgraphExec, CUgraphNode, const CUDA_MEMSET_NODE_PARAMS
 CUresult set_child_graph(Next<CUgraphExec, CUgraphNode, CUgraph> next, CUgraphExec executable,
                          CUgraphNode node, CUgraph child) {
   drop_watches(executable, node);
-  const driver::OwnedGraph reordered = reordered_like(executable, node, child);
-  return next(executable, node_in(executable, node), reordered ? reordered.get() : child);
+  const driver::OwnedGraph rewritten = rewritten_like(executable, node, child);
+  return next(executable, node_in(executable, node), rewritten ? rewritten.get() : child);
 }
 
 CUresult set_node_params(Next<CUgraphExec, CUgraphNode, CUgraphNodeParams*> next, CUgraphExec executable,
                          CUgraphNode node, CUgraphNodeParams* params) {
   drop_watches(executable, node);
   if (params != nullptr && params->type == CU_GRAPH_NODE_TYPE_GRAPH) {
-    if (const driver::OwnedGraph reordered = reordered_like(executable, node, params->graph.graph)) {
+    if (const driver::OwnedGraph rewritten = rewritten_like(executable, node, params->graph.graph)) {
       CUgraphNodeParams replaced = *params;
-      replaced.graph.graph = reordered.get();
+      replaced.graph.graph = rewritten.get();
       return next(executable, node_in(executable, node), &replaced);
     }
   }

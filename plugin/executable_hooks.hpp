@@ -6,6 +6,9 @@
 
 namespace inlane {
 
+// The executable that stands behind one of the program's handles. The hooks are given that one.
+CUgraphExec behind(CUgraphExec handle, bool for_change) noexcept;
+
 CUresult instantiate(Next<CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t> next, CUgraphExec* executable,
                      CUgraph graph, CUgraphNode* error_node, char* log, size_t log_size);
 CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgraphExec* executable,
@@ -13,6 +16,7 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgra
 CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*> next,
                      CUgraphExec* executable, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS* params);
 CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, CUstream stream);
+CUresult get_flags(Next<CUgraphExec, cuuint64_t*> next, CUgraphExec executable, cuuint64_t* flags);
 CUresult destroy_executable(Next<CUgraphExec> next, CUgraphExec executable);
 
 // The handle by which the executable knows one of the program's nodes. Any other node is returned as it is,

@@ -214,7 +214,7 @@ std::vector<Finding> find_unjoined(OpenCapture& capture, const Outline& outline,
   capture.recorder.finish(outline.dag, outline.nodes).annotate(shape.graph, outline.nodes);
   for (const NodeIndex last : loose) {
     // A graph that is captured into may have sinks of its own.
-    if (capture.into_new_graph || shape.graph.nodes[last].work.stream) {
+    if (capture.target == Target::kNewGraph || shape.graph.nodes[last].work.stream) {
       fold_into(findings, describe_unjoined(capture, shape, last));
     }
   }

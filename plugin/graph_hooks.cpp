@@ -11,7 +11,8 @@ namespace {
 // All that is known of one graph.
 struct Belongings {
   decltype(Captures::finished)::node_type capture;
-  Rewrites::Entries rewrites;
+  Rewrites::TakenNames rewrites;
+  GraphFactsMap::node_type facts;
 };
 
 Belongings take_belongings(CUgraph graph) noexcept {
@@ -22,6 +23,7 @@ Belongings take_belongings(CUgraph graph) noexcept {
           state->captures.with([&](Captures& captures) { return captures.finished.extract(graph); });
       taken.rewrites =
           state->rewrites.with([&](Rewrites& rewrites) { return rewrites.take_made_from(graph); });
+      taken.facts = state->graphs.with([&](GraphFactsMap& all) { return all.extract(graph); });
     });
   }
   return taken;
@@ -38,7 +40,12 @@ ByNode with_new_handles(const ByNode& entries, const std::unordered_map<Handle, 
   return result;
 }
 
-void carry_capture_over(Process& state, CUgraph graph, CUgraph clone) {
+void carry_over(Process& state, CUgraph graph, CUgraph clone) {
+  state.graphs.with([&](GraphFactsMap& all) {
+    if (const auto found = all.find(graph); found != all.end()) {
+      all.emplace(clone, GraphFacts(found->second));
+    }
+  });
   const std::optional<FinishedCapture> capture = state.captures.with([&](const Captures& captures) {
     const auto found = captures.finished.find(graph);
     return found == captures.finished.end() ? std::nullopt : std::optional(found->second);
@@ -78,10 +85,12 @@ CUresult create_graph(Next<CUgraph*, unsigned> next, CUgraph* graph, unsigned fl
 }
 
 CUresult clone_graph(Next<CUgraph*, CUgraph> next, CUgraph* clone, CUgraph graph) {
+  std::optional<GraphLocks::Hold> hold;
+  guarded([&] { hold.emplace(process().graph_locks, graph); });
   const CUresult status = next(clone, graph);
   if (Process* state = existing_process(); state != nullptr && status == CUDA_SUCCESS) {
     forget_graph(*clone);
-    guarded([&] { carry_capture_over(*state, graph, *clone); });
+    guarded([&] { carry_over(*state, graph, *clone); });
   }
   return status;
 }
@@ -95,6 +104,7 @@ CUresult destroy_graph(Next<CUgraph> next, CUgraph graph) {
       state->captures.with(
           [&](Captures& captures) { captures.finished.insert(std::move(belongings.capture)); });
       state->rewrites.with([&](Rewrites& rewrites) { rewrites.put(std::move(belongings.rewrites)); });
+      state->graphs.with([&](GraphFactsMap& all) { all.insert(std::move(belongings.facts)); });
     });
   }
   return status;
@@ -119,11 +129,46 @@ CUresult destroy_node(Next<CUgraphNode> next, CUgraphNode node) {
 
 CUresult embed_graph(Next<CUgraphNode*, CUgraph, const CUgraphNode*, size_t, CUgraph> next, CUgraphNode* node,
                      CUgraph graph, const CUgraphNode* parents, size_t count, CUgraph child) {
+  std::optional<GraphLocks::Hold> hold;
+  guarded([&] { hold.emplace(process().graph_locks, child); });
   const CUresult status = next(node, graph, parents, count, child);
-  if (Process* state = existing_process(); state != nullptr && status == CUDA_SUCCESS) {
+  if (status == CUDA_SUCCESS) {
+    note_embedded(child);
+  }
+  return status;
+}
+
+void note_embedded(CUgraph child) noexcept {
+  if (Process* state = existing_process()) {
     guarded([&] {
-      report_unrepaired(*state, child, state->finished_capture(child, false),
-                        "the graph became a child of another, where no repair reaches it");
+      report_strays(*state, child, state->finished_capture(child, false),
+                    "the graph became a child of another, where no repair reaches it");
+    });
+  }
+}
+
+CUresult retain_user_object(Next<CUgraph, CUuserObject, unsigned, unsigned> next, CUgraph graph,
+                            CUuserObject object, unsigned count, unsigned flags) {
+  const CUresult status = next(graph, object, count, flags);
+  if (status == CUDA_SUCCESS) {
+    guarded([&] { process().graphs.with([&](GraphFactsMap& all) { all[graph].user_objects[object] += count; }); });
+  }
+  return status;
+}
+
+CUresult release_user_object(Next<CUgraph, CUuserObject, unsigned> next, CUgraph graph, CUuserObject object,
+                             unsigned count) {
+  const CUresult status = next(graph, object, count);
+  if (status == CUDA_SUCCESS) {
+    guarded([&] {
+      process().graphs.with([&](GraphFactsMap& all) {
+        auto& objects = all[graph].user_objects;
+        if (unsigned& held = objects[object]; held > count) {
+          held -= count;
+        } else {
+          objects.erase(object);
+        }
+      });
     });
   }
   return status;

@@ -20,6 +20,12 @@ bool is_temporary(const Touch& touch, const StrayNote& note) {
          (touch.block->freed || (from_cache && buffer.generation > note.generation));
 }
 
+// A freed tensor stays in PyTorch's cache, and the graph's own allocations come back with each launch.
+bool is_lost(const MemoryMap& memory, const Touch& touch) {
+  const BlockRef freed = touch.block && touch.access.trusted() ? memory.gone(touch.block, touch.access.address) : nullptr;
+  return freed && freed->buffer.kind != BufferKind::kTensor;
+}
+
 HandleMap<CUgraphNode, NodeIndex> index_of(const std::vector<CUgraphNode>& nodes) {
   HandleMap<CUgraphNode, NodeIndex> index(nodes.size());
   for (NodeIndex i = 0; i < nodes.size(); ++i) {
@@ -99,8 +105,10 @@ class GraphReader {
     }
     const NodeNote* note =
         notes != nullptr && notes->nodes.contains(handle) ? &notes->nodes.at(handle) : nullptr;
+    // Before the first stray there are only notes under the checks, which must not change a repair.
+    const bool may_use_note = note != nullptr && (notes->strays.empty() || node.id >= notes->strays[0].stray.position);
     const std::vector<Touch> touches =
-        note != nullptr && note->addresses == addresses_in(*call) ? note->touches : touches_of(*call);
+        may_use_note && note->addresses == addresses_in(*call) ? note->touches : touches_of(*call);
     const Site site = note == nullptr ? Site{} : note->site;
     node.work.accesses = accesses_of(touches);
     node.work.site = index_of(site);
@@ -198,14 +206,24 @@ Shape read_shape(CUgraph graph) {
 }
 
 std::vector<Stray> strays_of(const FinishedCapture& capture) {
+  Process& state = process();
+  const std::vector<bool> proven = state.ledger.with([&](const StrayLedger& ledger) {
+    return capture.ledger_id ? ledger.proven(*capture.ledger_id) : std::vector<bool>();
+  });
   std::vector<Stray> strays;
-  process().memory.with([&](const Memory& /*locked*/) {
+  state.memory.with([&](const Memory& memory) {
     for (const StrayNote& note : capture.notes->strays) {
+      const bool is_proven = strays.size() < proven.size() && proven[strays.size()];
       Stray& stray = strays.emplace_back(note.stray);
+      stray.proven = is_proven;
       stray.temporary =
           std::ranges::any_of(note.touches, [&](const Touch& touch) { return is_temporary(touch, note); });
       if (capture.lost_nodes) {
         stray.obstacle = "the program destroyed nodes of the graph after the capture";
+      } else if (note.code && note.code->is_unloaded()) {
+        stray.obstacle = "the program has unloaded its code";
+      } else if (std::ranges::any_of(note.touches, [&](const Touch& touch) { return is_lost(memory.map, touch); })) {
+        stray.obstacle = "the program has freed one of its buffers";
       }
     }
   });

@@ -34,7 +34,7 @@ struct ReadOptions {
   bool all_attributes = false;            // also those that only a recording or a check shows
   bool accesses = false;                  // with strays and call sites
   std::vector<Watch>* watches = nullptr;  // to be filled in; needs `accesses`
-  bool bare = false;  // without what no rewrite needs: kernels' names and attributes, and forks and joins
+  bool bare = false;  // only what link-lanes needs: no forks and joins, and of a kernel just its kind
 };
 
 // As they stand now, since a buffer may have been freed after the call.

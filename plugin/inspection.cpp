@@ -2,6 +2,7 @@
 
 #include "capture/error.hpp"
 #include "passes/checks.hpp"
+#include "passes/editability.hpp"
 #include "passes/pipeline.hpp"
 #include "plugin/graph_hooks.hpp"
 #include "plugin/graph_reader.hpp"
@@ -12,11 +13,13 @@ namespace {
 
 std::vector<InlaneReplacedNode> rewrite_own_graph(Process& state, CUgraph graph, const Recording& recording,
                                                   CUcontext context) {
-  const Plan plan(recording.before, recording.result(), context);
-  rewrite_clone(graph, plan);  // a rehearsal, since a failure halfway would leave the program's graph broken
+  const Placement placement = place_as_read(graph, make_plan(recording.before, recording.result(), context));
+  if (!why_not_clonable(recording.before)) {
+    rewrite_clone(placement);  // a rehearsal, since a failure halfway would leave the program's graph broken
+  }
   std::vector<InlaneReplacedNode> replaced;
   std::unordered_map<Handle, Handle> successors;
-  const RewrittenClone rewritten = rewrite_in_place(graph, plan);
+  const RewrittenClone rewritten = rewrite_in_place(placement);
   for (const auto& [node, counterpart] : rewritten.counterparts.entries()) {
     successors.emplace(node, counterpart.node);
     if (node != counterpart.node) {
@@ -50,8 +53,10 @@ Inspection inspect_graph(void* handle, const char* passes) {
   recording.before = read_graph(graph, {&capture, state.shared_ranges(), true, true});
   recording.findings = capture.notes ? capture.notes->findings : std::vector<Finding>();
   std::vector<Pass> pipeline = passes == nullptr ? std::vector<Pass>() : parse_pipeline(passes);
-  // After either change, the program could no longer update the executable from its other graphs.
-  keep_edges(pipeline);
+  for (Pass& pass : pipeline) {
+    pass.rewrite = pass.rewrite_for_good != nullptr ? pass.rewrite_for_good : pass.rewrite;
+  }
+  // With fills in it, the program could no longer update the executable from its other graphs.
   if (std::ranges::count(pipeline, kMemsetKernel, &Pass::name) > 0) {
     throw InputError("memset-kernel only runs at instantiation: use `inlane run --passes +memset-kernel`");
   }

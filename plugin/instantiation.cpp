@@ -3,205 +3,181 @@
 #include <optional>
 #include <utility>
 
-#include "capture/spelling.hpp"
-#include "passes/checks.hpp"
-#include "passes/lane_model.hpp"
-#include "passes/pipeline.hpp"
+#include "passes/editability.hpp"
+#include "plugin/edge_edit.hpp"
 #include "plugin/failures.hpp"
-#include "plugin/graph_reader.hpp"
 #include "plugin/intercept.hpp"
-#include "plugin/process.hpp"
+#include "plugin/job.hpp"
+#include "plugin/late_repairs.hpp"
+#include "plugin/proof.hpp"
 
 namespace inlane {
 namespace {
 
-struct Job {
-  Recording recording;
-  bool was_read = false;  // `recording` holds the graph, as far as the report needs it
-  LaneCounts lanes;       // `after` counts only if the rewrite is used
-  FinishedCapture capture;
-  std::vector<Watch> watches;
-  std::shared_ptr<const Plan> plan;
-  std::optional<RewrittenClone> clone;
-};
+constexpr int kFirstDriverToRecapture = 13030;
 
-// Why a rewrite that the passes found may not be used.
-std::optional<std::string> obstacle(Process& state, CUgraph graph, cuuint64_t flags) {
-  if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0) {
-    return "it is instantiated for launch from the device, which the lane model does not cover";
-  }
-  if (const char* name = unwrapped_entry()) {
-    return std::string("the program holds a form of ") + name +
-           " that inlane cannot wrap; try a newer inlane";
-  }
-  if (state.captures.with([&](const Captures& captures) { return captures.is_open(graph); })) {
-    return "it is still being captured";
-  }
-  return std::nullopt;
-}
+class Instantiation {
+ public:
+  Instantiation(Process& state, CUgraph graph, cuuint64_t flags)
+      : state_(state), graph_(graph), hold_(state.graph_locks, graph), job_{flags} {}
 
-void prepare(Process& state, CUgraph graph, cuuint64_t flags, Job& job) {
-  const Settings& settings = state.settings;
-  Recording& recording = job.recording;
-  job.capture = state.finished_capture(graph, false);
-  recording.source.number = ++state.instantiations;
-  recording.source.label = job.capture.label.empty() ? thread_label() : job.capture.label;
-  if (job.capture.notes) {
-    recording.findings = job.capture.notes->findings;
-  }
-  if (settings.skips(recording.source.label, recording.source.number)) {
-    pass_through(recording, "INLANE_SKIP names it");
-    return;
-  }
-  const bool accesses = settings.checks() || has_strays(job.capture);
-  const bool chains_matter = accesses || std::ranges::any_of(settings.passes, [](const Pass& pass) {
-                               return pass.licence != Licence::kReorder && pass.name != kScratchStream;
-                             });
-  if (const auto length = chains_matter ? std::nullopt : plain_chain_length(graph)) {
-    job.lanes.before = std::min<std::size_t>(*length, 1);
-    return;
-  }
-
-  job.capture = state.finished_capture(graph, true);
-  recording.before = read_graph(graph, {&job.capture, state.shared_ranges(), settings.checks(), accesses,
-                                        settings.checks() ? &job.watches : nullptr, !chains_matter});
-  if (const std::optional<LaneCounts> lanes = run_pipeline(settings.passes, recording)) {
-    job.lanes = *lanes;
-  } else {
-    job.lanes = {predict_lanes(recording.before).count,
-                 recording.after ? predict_lanes(*recording.after).count : 0};
-  }
-  job.was_read = true;
-  if (!recording.after) {
-    return;
-  }
-  if (auto reason = obstacle(state, graph, flags)) {
-    pass_through(recording, *std::move(reason));
-  } else {
-    job.plan =
-        std::make_shared<const Plan>(recording.before, *recording.after, context_of(job.capture.record));
-    if (!accesses) {
-      // Nothing reports on the nodes. The clone can take their memory while it is still in the cache.
-      recording.before = {};
-      recording.after.emplace();
-      job.capture.record = {};
-    }
+  void prepare() {
     try {
-      job.clone = rewrite_clone(graph, *job.plan, job.capture.notes.get());
-    } catch (const driver::Error& error) {
-      // A bare reading does not show a device-updatable node, so the driver is the first to object.
-      pass_through(recording, why_not_editable(read_graph(graph, {})).value_or(error.what()));
+      facts_ = state_.graphs.with([&](const GraphFactsMap& all) {
+        const auto found = all.find(graph_);
+        return found == all.end() ? GraphFacts{} : found->second;
+      });
+      // Asked first, so that proof which comes while the graph is read cannot be missed.
+      const bool may_wait = may_be_proven(state_, state_.finished_capture(graph_, false));
+      read_job(state_, graph_, job_);
+      if (job_.was_read && !job_.skipped) {
+        plan(may_wait);
+      }
+    } catch (const std::exception& error) {
+      give_up(error.what());
     }
   }
-}
 
-void watch(Process& state, CUgraphExec executable, Job& job, const std::filesystem::path& file) {
-  for (const Node& node : job.recording.result().nodes) {
-    if (node.stray && node.id >= job.recording.before.nodes.size()) {
-      const StrayNote& note = job.capture.notes->strays[*node.stray];
-      for (const Touch& touch : note.touches) {
-        if (touch.block && touch.access.trusted()) {
-          job.watches.push_back({touch, nullptr, node.id, false, node.work, note.site});
-        }
+  CUresult run(const Instantiate& attempt) {
+    if (job_.plan) {
+      const CUresult status = attempt(clone_.graph ? clone_.graph.get() : graph_, job_.plan->extra_flags());
+      edit_.reset();
+      if (status == CUDA_SUCCESS) {
+        return status;
+      }
+      guarded([&] { give_up("instantiating the rewritten graph failed with error " + std::to_string(status)); });
+    }
+    return attempt(graph_, 0);
+  }
+
+  void finish(CUgraphExec executable) {
+    release_user_objects(clone_.graph.get());
+    Rewrites::Entry entry{.plan = job_.plan ? job_.plan : facts_.leftover, .names = {.source = graph_}};
+    if (job_.plan) {
+      entry.added = keep_added_nodes(state_, *job_.plan, job_.capture.notes, clone_, name_of(job_.recording.source));
+      entry.names.clone = std::move(clone_);
+    }
+    if (!pristine_.graph) {
+      put(executable, std::move(entry));
+      report(state_, executable, job_, Strays::kSettled);
+      return;
+    }
+    release_user_objects(pristine_.graph.get());
+    auto waiting = std::make_shared<Waiting>(std::move(job_), std::move(pristine_.graph));
+    entry.names.in_pristine = std::move(pristine_.counterparts);
+    entry.waiting = waiting;
+    {
+      const std::scoped_lock lock(state_.late_repairs);
+      put(executable, std::move(entry));
+      guarded([&] { waiting->context = driver::current_context(); });
+      report(state_, executable, waiting->job, Strays::kWaiting);
+    }
+    settle_waiting(state_);
+  }
+
+  void fail() const { publish_dropped(state_, job_.capture); }
+
+ private:
+  // Why no rewrite may be used, whatever the passes find.
+  [[nodiscard]] std::optional<std::string> obstacle() const {
+    if ((job_.flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0) {
+      return "it is instantiated for launch from the device, which the lane model does not cover";
+    }
+    if (const char* name = unwrapped_entry()) {
+      return std::string("the program holds a form of ") + name + " that inlane cannot wrap; try a newer inlane";
+    }
+    if (state_.captures.with([&](const Captures& captures) { return captures.is_open(graph_); })) {
+      return "it is still being captured";
+    }
+    if (facts_.leftover) {
+      return "it still has the links of an earlier rewrite, since the driver takes none back from such a graph";
+    }
+    if (!can_remove_edges(job_.recording.before) && driver::version() >= kFirstDriverToRecapture) {
+      return "it has allocation nodes, so links would stay in it and get in the way of a recapture";
+    }
+    return std::nullopt;
+  }
+
+  void plan(bool may_wait) {
+    choose_plan(state_, job_);
+    if (auto reason = job_.plan || may_wait ? obstacle() : std::nullopt) {
+      if (job_.plan) {
+        give_up(*std::move(reason));
+      }
+      return;
+    }
+    const Graph& before = job_.recording.before;
+    if (may_wait && !why_not_clonable(before)) {
+      guarded([&] { pristine_ = rewrite_clone(place_as_read(graph_, make_plan(before, before, nullptr))); });
+    }
+    if (job_.plan && needs_clone()) {
+      try {
+        clone_ = rewrite_clone(place_as_read(graph_, job_.plan), job_.capture.notes.get());
+        return;
+      } catch (const driver::Error& error) {
+        choose_plan(state_, job_, error.what());
+      }
+    }
+    if (job_.plan) {
+      Placement placement = place_as_read(graph_, job_.plan);
+      clone_ = without_clone(placement);
+      edit_.emplace(std::move(placement)).apply();
+    }
+  }
+
+  [[nodiscard]] bool needs_clone() const { return job_.plan->reorders() || !job_.plan->can_edit_in_place(); }
+
+  void give_up(std::string reason) {
+    edit_.reset();
+    clone_ = {};
+    job_.give_up(std::move(reason));
+  }
+
+  // The executable has references of its own. Those of a clone would make an object outlive the program's last.
+  void release_user_objects(CUgraph clone) const {
+    for (const auto& [object, count] : facts_.user_objects) {
+      if (clone != nullptr) {
+        driver::try_release(clone, object, count);
       }
     }
   }
-  for (const Watch& one : job.watches) {
-    watch_blocks(state, {&one.touch, 1});
-  }
-  state.watches.with(
-      [&](Watches& all) { all[executable] = {job.recording.source, file, std::move(job.watches)}; });
-}
 
-std::filesystem::path publish(Process& state, Job& job) {
-  Recording& recording = job.recording;
-  if (!job.was_read) {
-    for (const Finding& finding : recording.findings) {
-      state.reporter.publish(finding, recording.source);
+  // Every new executable replaces what was known under its handle, since one can also end with its context.
+  void put(CUgraphExec executable, Rewrites::Entry entry) const {
+    Rewrites::Entries fresh;
+    if (entry.plan || entry.waiting) {
+      fresh.emplace(executable, std::move(entry));
     }
-    return {};
+    const Rewrites::Entries stale = state_.rewrites.with([&](Rewrites& rewrites) {
+      Rewrites::Entries old = rewrites.take(executable);
+      rewrites.put(std::move(fresh));
+      return old;
+    });
   }
-  if (state.settings.checks()) {
-    run_checks(recording);
-  } else {
-    std::ranges::move(check_strays(recording), std::back_inserter(recording.findings));
-  }
-  return state.reporter.publish(recording);
-}
 
-void report(Process& state, CUgraphExec executable, Job& job) {
-  const Recording& recording = job.recording;
-  const std::size_t lanes_after = recording.after ? job.lanes.after : job.lanes.before;
-  state.summary.add(recording.outcome, job.lanes.before, lanes_after, Summary::Clock::now());
-
-  if (recording.outcome == Outcome::kPassedThrough) {
-    state.log.write_once(LogLevel::kWarn, recording.reason,
-                         name_of(recording.source) + " is passed through untouched: " + recording.reason);
-  }
-  if (state.log.shows(LogLevel::kDebug)) {
-    state.log.write(LogLevel::kDebug, name_of(recording.source) + ": " +
-                                          std::string(spelling(recording.outcome)) + ", lanes " +
-                                          std::to_string(job.lanes.before) + " -> " +
-                                          std::to_string(lanes_after) + " (predicted)");
-  }
-  const std::filesystem::path file = publish(state, job);
-  if (state.settings.checks()) {
-    watch(state, executable, job, file);
-  }
-}
-
-// Every new executable replaces what was known under its handle, since one can also end with its context.
-void register_executable(Process& state, CUgraphExec executable, Rewrites::Entries entry) {
-  const Rewrites::Entries stale = state.rewrites.with([&](Rewrites& rewrites) {
-    Rewrites::Entries old = rewrites.take(executable);
-    rewrites.put(std::move(entry));
-    return old;
-  });
-}
+  Process& state_;
+  CUgraph graph_;
+  GraphLocks::Hold hold_;
+  GraphFacts facts_;
+  Job job_;
+  RewrittenClone clone_;
+  RewrittenClone pristine_;  // only while strays wait for proof
+  std::optional<EdgeEdit> edit_;
+};
 
 }  // namespace
 
 CUresult instantiate_through_passes(CUgraphExec* executable, CUgraph graph, cuuint64_t flags,
-                                    const std::function<CUresult(CUgraph)>& attempt) {
-  if (executable == nullptr || graph == nullptr) {
-    return attempt(graph);
+                                    const Instantiate& attempt) {
+  std::optional<Instantiation> instantiation;
+  if (executable != nullptr && graph != nullptr) {
+    guarded([&] { instantiation.emplace(process(), graph, flags).prepare(); });
   }
-  Job job;
-  guarded([&] {
-    try {
-      prepare(process(), graph, flags, job);
-    } catch (const std::exception& error) {
-      pass_through(job.recording, error.what());
-    }
-  });
-
-  CUresult status = CUDA_ERROR_UNKNOWN;
-  if (job.clone) {
-    status = attempt(job.clone->graph.get());
-    if (status != CUDA_SUCCESS) {
-      job.clone.reset();
-      guarded([&] {
-        pass_through(job.recording,
-                     "instantiating the rewritten clone failed with error " + std::to_string(status));
-      });
-    }
+  if (!instantiation) {
+    return attempt(graph, 0);
   }
-  if (!job.clone) {
-    status = attempt(graph);
-  }
-  if (status == CUDA_SUCCESS) {
-    guarded([&] {
-      Rewrites::Entries entry;
-      if (job.clone) {
-        entry.emplace(*executable, Rewrites::Entry{graph, job.plan, *std::move(job.clone),
-                                                   job.plan->added.empty() ? nullptr : job.capture.notes});
-      }
-      register_executable(process(), *executable, std::move(entry));
-      report(process(), *executable, job);
-    });
-  } else {
-    guarded([&] { publish_dropped(process(), job.capture); });
-  }
+  const CUresult status = instantiation->run(attempt);
+  guarded([&] { status == CUDA_SUCCESS ? instantiation->finish(*executable) : instantiation->fail(); });
   return status;
 }
 

@@ -16,6 +16,7 @@
 #include "plugin/memory_hooks.hpp"
 #include "plugin/settings.hpp"
 #include "plugin/sharing_hooks.hpp"
+#include "plugin/stray_code.hpp"
 #include "plugin/torch_hooks.hpp"
 #include "plugin/updates.hpp"
 #include "plugin/work_hooks.hpp"
@@ -75,7 +76,7 @@ struct InHook {
   InHook& operator=(const InHook&) = delete;
 };
 
-// For calls that only matter if they fail.
+// For calls that only matter if they fail, or that only need the executable behind a handle.
 CUresult only_watch(auto next, auto... args) { return next(args...); }
 
 constexpr std::uint8_t kAlways = 0;
@@ -86,11 +87,27 @@ consteval std::uint8_t reasons_for(std::string_view hook) {
       "launch_kernel", "launch_configured", "copy_bytes",       "copy_rows",     "set_elements",
       "set_rows",      "record_event",      "wait_event",       "destroy_event", "await_stream",
       "await_event",   "await_context",     "ask_about_capture"};
-  constexpr std::uint8_t kFollowed = attention::kCapture | attention::kSettings;
+  constexpr std::uint8_t kFollowed = attention::kCapture | attention::kSettings | attention::kWaiting;
   if (hook == "launch_graph") {
-    return kFollowed | attention::kSummary;
+    return kFollowed | attention::kSummary | attention::kRepairs;
   }
   return std::ranges::count(kOnStreams, hook) > 0 ? kFollowed : kAlways;
+}
+
+// Of the hooks that take an executable.
+consteval bool changes_executable(std::string_view hook) {
+  constexpr std::array<std::string_view, 5> kLeaveItAsItIs = {"launch_graph", "only_watch", "get_flags",
+                                                              "ask_executable_node", "destroy_executable"};
+  return std::ranges::count(kLeaveItAsItIs, hook) == 0;
+}
+
+template <class Argument>
+Argument resolved(Argument argument, bool for_change) {
+  if constexpr (std::is_same_v<Argument, CUgraphExec>) {
+    return behind(argument, for_change);
+  } else {
+    return argument;
+  }
 }
 
 template <class Argument>
@@ -134,7 +151,7 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
       return next(args...);
     }
     const InHook in_hook;
-    const CUresult status = Row::run(next, args...);
+    const CUresult status = Row::run(next, resolved(args, Row::kChanges)...);
     if (status != CUDA_SUCCESS) {
       std::optional<CUstream> stream;  // NOLINT(misc-const-correctness): only without arguments
       (find_stream(args, next.default_stream(), stream), ...);
@@ -159,6 +176,7 @@ struct Wrapper<Row, CUresult (*)(Args...)> {
     static constexpr const char* kName = name;                   \
     static constexpr bool kPerThread = per_thread;               \
     static constexpr std::uint8_t kReasons = reasons_for(#hook); \
+    static constexpr bool kChanges = changes_executable(#hook);  \
     static CUresult run(auto... args) { return hook(args...); }  \
   };
 #include "plugin/entry_points.def"

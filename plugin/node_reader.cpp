@@ -41,7 +41,7 @@ NodeReader::NodeReader(AddressRanges shared, Detail detail)
 
 Work NodeReader::read(CUgraphNode node, CUcontext context) {
   switch (driver::type(node)) {
-    case CU_GRAPH_NODE_TYPE_KERNEL: return read_kernel(node);
+    case CU_GRAPH_NODE_TYPE_KERNEL: return detail_ == Detail::kBare ? Work{} : read_kernel(node);
     case CU_GRAPH_NODE_TYPE_MEMCPY: {
       const CUDA_MEMCPY3D copy = driver::memcpy_params(node);
       const auto [from, to] = ends_of(copy);
@@ -90,14 +90,12 @@ Work NodeReader::read_kernel(CUgraphNode node) {
       function.layout = driver::argument_layout(params);
     }
   }
-  Work work{.grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
+  Work work{.name = function.name,
+            .grid = {params.gridDimX, params.gridDimY, params.gridDimZ},
             .block = {params.blockDimX, params.blockDimY, params.blockDimZ},
             .shared_bytes = params.sharedMemBytes,
             .may_wait = function.collective || takes_remote_memory(params, function.layout)};
-  if (detail_ != Detail::kBare) {
-    work.name = function.name;
-    read_attributes(node, detail_ == Detail::kAllAttributes, work);
-  }
+  read_attributes(node, detail_ == Detail::kAllAttributes, work);
   return work;
 }
 

@@ -4,6 +4,8 @@
 
 #include <memory>
 
+#include "plugin/late_repairs.hpp"
+
 namespace inlane {
 namespace {
 
@@ -20,6 +22,7 @@ void forget_parent() {
 [[gnu::destructor]] void say_last_words() {
   guarded([] {
     if (Process* state = existing_process()) {
+      report_all_waiting(*state);
       if (const auto line = state->summary.on_exit()) {
         state->log.write(LogLevel::kInfo, *line);
       }

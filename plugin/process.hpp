@@ -9,8 +9,10 @@
 #include "capture/arguments.hpp"
 #include "capture/eager_order.hpp"
 #include "capture/shared_memory.hpp"
+#include "passes/stray_proof.hpp"
 #include "plugin/attention.hpp"
 #include "plugin/captures.hpp"
+#include "plugin/graph_facts.hpp"
 #include "plugin/locked.hpp"
 #include "plugin/log.hpp"
 #include "plugin/reporting.hpp"
@@ -39,9 +41,18 @@ struct Process {
   std::atomic<bool> has_declarations = !settings.kernels.empty();
   std::atomic<std::uint64_t> frees = 0;  // lets a launch skip its watches while nothing has changed
   std::atomic<CUkernel> fill_kernel = nullptr;
+  std::atomic<std::uint32_t> calls_while_waiting = 0;  // outside captures, since the ledger last took one
+  std::atomic_flag has_checked_driver;
 
-  Locked<Captures> captures;
-  Locked<Rewrites> rewrites;
+  // Driver calls are made under these two.
+  GraphLocks graph_locks;
+  std::mutex late_repairs;
+
+  Locked<Captures> captures;  // its lock may be held when taking the next
+  Locked<StrayLedger> ledger;
+  Locked<GraphFactsMap> graphs;
+  Locked<std::vector<std::shared_ptr<StrayCode>>> stray_code;
+  Locked<Rewrites> rewrites;  // its lock may be held when taking that of `memory`
   Locked<SharedMemory> shared_memory;
   Locked<Watches> watches;  // its lock may be held when taking the next
   Locked<Memory> memory;

@@ -6,7 +6,7 @@
 
 #include "capture/error.hpp"
 #include "capture/text.hpp"
-#include "passes/pipeline.hpp"
+#include "passes/editability.hpp"
 #include "plugin/calls.hpp"
 #include "plugin/graph_reader.hpp"
 #include "plugin/loader.hpp"
@@ -121,7 +121,7 @@ class Replayer {
   Replayer& operator=(const Replayer&) = delete;
 
   std::vector<Replayed> replay(const Graph& variant, std::span<const NodeIndex> only, unsigned times) {
-    const RewrittenClone clone = rewrite_clone(graph_, Plan(read_, variant, nullptr));
+    const RewrittenClone clone = rewrite_clone(place_as_read(graph_, make_plan(read_, variant, nullptr)));
     if (!only.empty()) {
       std::vector<CUgraphNode> others = driver::nodes(clone.graph.get());
       for (const NodeIndex node : only) {
@@ -198,7 +198,7 @@ RaceReport verify_graph(const InlaneVerifyRequest& request) {
     throw InputError("there is no output to compare");
   }
   const Graph graph = read_graph(handle, {.shared = state.shared_ranges()});
-  if (const auto reason = why_not_editable(graph)) {
+  if (const auto reason = why_not_clonable(graph)) {
     throw InputError("the graph cannot be replayed in another order: " + *reason);
   }
   Ranges scratch = given_ranges(request.scratch, request.scratch_count, "the scratch buffer");

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "capture/recording_file.hpp"
+#include "passes/stray_verdict.hpp"
 #include "plugin/driver.hpp"
 #include "plugin/log.hpp"
 #include "plugin/settings.hpp"
@@ -52,22 +53,41 @@ void Reporter::stop_if_strict(const Finding& finding) {
   }
 }
 
-std::filesystem::path Reporter::publish(Recording& recording) {
-  recording.source.rank = rank_ < 0 ? rank_from_environment() : static_cast<std::uint32_t>(rank_);
+std::filesystem::path Reporter::publish(Recording& recording, Strays strays, std::filesystem::path file) {
+  const auto is_early = [&](const Finding& finding) {
+    return strays == Strays::kWaiting && finding.id == kStrayWork && !finding.repaired;
+  };
+  Source& source = recording.source;
+  source.rank = rank_ < 0 ? rank_from_environment() : static_cast<std::uint32_t>(rank_);
   for (Finding& finding : recording.findings) {
-    announce(finding, recording.source);
+    if (!is_early(finding)) {
+      announce(finding, source);
+    } else if (!settings_.out.empty()) {
+      finding.suppressed = is_suppressed(finding, settings_.suppress);
+      names_.name(finding);
+    }
   }
-  std::filesystem::path file;
-  if (!settings_.out.empty()) {
-    recording.source.pid = static_cast<std::uint32_t>(getpid());
-    recording.source.device = driver::try_current_device_name().value_or("");
-    recording.source.driver_version = static_cast<std::uint32_t>(driver::version());
+  if (!file.empty()) {
+    try_to_write([&] { save(recording, file); });
+  } else if (!settings_.out.empty()) {
+    source.pid = static_cast<std::uint32_t>(getpid());
+    source.device = driver::try_current_device_name().value_or("");
+    source.driver_version = static_cast<std::uint32_t>(driver::version());
     try_to_write([&] { file = save_in(recording, settings_.out); });
   }
   for (const Finding& finding : recording.findings) {
-    stop_if_strict(finding);
+    if (!is_early(finding)) {
+      stop_if_strict(finding);
+    }
   }
   return file;
+}
+
+void Reporter::settle(Recording& recording) {
+  for (Finding& finding : recording.findings) {
+    announce(finding, recording.source);
+    stop_if_strict(finding);
+  }
 }
 
 void Reporter::publish(Finding finding, const Source& source, const std::filesystem::path& file) {

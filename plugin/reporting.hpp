@@ -17,6 +17,9 @@ namespace inlane {
 struct Settings;
 class Log;
 
+// While strays wait for proof, it is too early to say that they are not repaired.
+enum class Strays : std::uint8_t { kSettled, kWaiting };
+
 class Reporter {
  public:
   Reporter(const Settings& settings, Log& log) : settings_(settings), log_(log) {}
@@ -24,8 +27,15 @@ class Reporter {
   // It outranks the environment's.
   void set_rank(std::uint32_t rank) { rank_ = rank; }
 
-  // Returns the file, if one was written.
-  std::filesystem::path publish(Recording& recording);
+  // Returns the file, if one was written. That is `file` if the recording has been published before.
+  std::filesystem::path publish(Recording& recording, Strays strays = Strays::kSettled,
+                                std::filesystem::path file = {});
+
+  // Says what was too early to say when the recording was published.
+  void settle(Recording& recording);
+
+  // Only writes to the log, and each finding once.
+  void announce(Finding& finding, const Source& source);
 
   // For a finding that comes by itself. It is added to `file`, or else gets a recording with no graph.
   // Repeats are counted, and written at exit.
@@ -43,7 +53,6 @@ class Reporter {
     std::vector<Finding> unwritten;
   };
 
-  void announce(Finding& finding, const Source& source);
   void stop_if_strict(const Finding& finding);
   template <class Write>
   void try_to_write(Write write);

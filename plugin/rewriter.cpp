@@ -4,12 +4,10 @@
 #include <tuple>
 #include <vector>
 
-#include "plugin/graph_reader.hpp"
+#include "plugin/edge_edit.hpp"
 
 namespace inlane {
 namespace {
-
-using Nodes = std::vector<CUgraphNode>;
 
 CUgraphNode copy_kernel(CUgraph graph, CUgraphNode node) {
   const CUDA_KERNEL_NODE_PARAMS_v2 params = driver::kernel_params(node);
@@ -66,7 +64,8 @@ void create_again(CUgraph graph, bool is_clone, Nodes& nodes, std::span<const No
 
   // A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To
   // keep their order, all from the first replaced parent on are removed, and only then added again.
-  std::vector<std::pair<driver::Parent, CUgraphNode>> to_add;
+  std::vector<driver::Arc> to_remove;
+  std::vector<driver::Arc> to_add;
   for (std::size_t id = 0; id < nodes.size(); ++id) {
     const bool kept = nodes[id] == old[id];
     bool redo = !kept;
@@ -75,59 +74,46 @@ void create_again(CUgraph graph, bool is_clone, Nodes& nodes, std::span<const No
         parent.node = *copy;
         redo = true;
       } else if (redo && kept) {
-        driver::remove_edge(graph, parent, nodes[id]);
+        to_remove.push_back({parent, nodes[id]});
       }
       if (redo) {
-        to_add.emplace_back(parent, nodes[id]);
+        to_add.push_back({parent, nodes[id]});
       }
     }
   }
-  for (const auto& [parent, child] : to_add) {
-    driver::add_edge(graph, parent, child);
-  }
+  driver::remove_edges(graph, to_remove);
+  driver::add_edges(graph, to_add);
   if (!std::ranges::equal(nodes, parents, {}, driver::parents)) {
     throw driver::Error("the driver's clone differs from the planned graph");
   }
 }
 
-driver::Parents handles_of(const EdgeList& edges, const Nodes& nodes) {
-  driver::Parents parents;
-  for (const Edge& edge : edges) {
-    parents.push_back({nodes.at(edge.from), {edge.data.from_port, edge.data.to_port, edge.data.type, {}}});
-  }
-  return parents;
-}
-
-// The graph's nodes if it has as many as planned and, where the plan edits it, the same edges.
-std::optional<Nodes> nodes_in_planned_order(CUgraph graph, const Plan& plan) {
-  Nodes nodes = driver::nodes(graph);
-  bool fits = nodes.size() + plan.added.size() == plan.order.size();
-  for (std::size_t id = 0; fits && id < plan.shape.size(); ++id) {
-    fits = driver::parents(nodes[id]) == handles_of(plan.shape[id], nodes);
-  }
-  return fits ? std::optional(std::move(nodes)) : std::nullopt;
-}
-
-void edit(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays, Nodes& nodes) {
+void add_strays(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays, Nodes& nodes) {
   for (const auto& [id, stray] : plan.added) {
     if (stray >= strays.size() || strays[stray].node == nullptr) {
       throw driver::Error("the plan would add a stray that was not kept");
     }
+    if (strays[stray].code && !strays[stray].code->claim()) {
+      throw driver::Error("the program has unloaded the code of a stray");
+    }
     nodes.push_back(copy_node(graph, strays[stray].node, plan.context));
   }
-  for (const auto& [id, edges] : plan.parents) {
-    for (const driver::Parent& parent : driver::parents(nodes[id])) {
-      driver::remove_edge(graph, parent, nodes[id]);
+}
+
+// A lower number is a higher priority, and the driver clamps it to the device's range.
+void set_priorities(const Plan& plan, const Nodes& nodes) {
+  const bool replaces = plan.priorities == Priorities::kReplaced;
+  for (NodeIndex id = 0; id < nodes.size(); ++id) {
+    const auto found = plan.head_starts.find(id);
+    const int steps = found == plan.head_starts.end() ? 0 : found->second;
+    if ((steps == 0 && !replaces) || driver::type(nodes[id]) != CU_GRAPH_NODE_TYPE_KERNEL) {
+      continue;
     }
-  }
-  for (const auto& [id, edges] : plan.parents) {
-    const driver::Parents parents = handles_of(edges, nodes);
-    for (const driver::Parent& parent : parents) {
-      driver::add_edge(graph, parent, nodes[id]);
-    }
-    if (driver::parents(nodes[id]) != parents) {
-      throw driver::Error("the driver's graph differs from the planned one");
-    }
+    const int own = replaces ? 0
+                             : driver::try_attribute(nodes[id], CU_LAUNCH_ATTRIBUTE_PRIORITY)
+                                   .value_or(CUlaunchAttributeValue{})
+                                   .priority;
+    driver::set_attribute(nodes[id], CU_LAUNCH_ATTRIBUTE_PRIORITY, {.priority = own - steps});
   }
 }
 
@@ -144,54 +130,32 @@ CUgraphNode fill_for(CUgraph graph, CUgraphNode node, Fill& fill) {
 
 struct Application {
   RewrittenClone& into;
-  std::optional<std::size_t> guess{};  // of an update by topology
-  bool guess_is_new = false;
+  Creation creation;
 
-  // The graph's nodes, by the ids that the plan knows them by.
-  Nodes planned_nodes(CUgraph graph, const Plan& plan) {
-    // Strays are known by their positions, which another order of creation would change.
-    const bool searches = guess && plan.edits_anything() && plan.added.empty();
-    if (!searches || guess == 0) {
-      if (std::optional<Nodes> nodes = nodes_in_planned_order(graph, plan)) {
-        return *std::move(nodes);
-      }
-    }
-    const Shape shape = searches ? read_shape(graph) : Shape{};
-    // Guess 0 may have been the creation order, so guess n is the search's result n - 1.
-    const std::size_t number = std::max<std::size_t>(guess.value_or(0), 1) - 1;
-    const std::vector<Order> found =
-        searches ? pairings(plan.shape, topology_of(shape.graph), number + 2) : std::vector<Order>();
-    if (found.empty()) {
-      throw ShapeMismatch();
-    }
-    guess_is_new = guess_is_new || (found.size() > 1 && number < found.size());
-    Nodes paired(shape.nodes.size());
-    std::ranges::transform(found[std::min(number, found.size() - 1)], paired.begin(),
-                           [&](NodeIndex partner) { return shape.nodes[partner]; });
-    return paired;
-  }
-
-  void apply(CUgraph graph, CUgraph clone, const Plan& plan, std::span<const StrayNote> strays,
-             CUgraphNode owner) {
-    const Nodes own = planned_nodes(graph, plan);
-    Nodes cloned(own.size());
-    std::ranges::transform(own, cloned.begin(), [&](CUgraphNode node) {
-      return clone == graph ? node : driver::find_in_clone(node, clone);
+  void apply(const Placement& placement, CUgraph target, std::span<const StrayNote> strays, CUgraphNode owner) {
+    const Plan& plan = *placement.plan;
+    const Nodes& own = placement.nodes;
+    Nodes nodes(own.size());
+    std::ranges::transform(own, nodes.begin(), [&](CUgraphNode node) {
+      return target == placement.graph ? node : driver::find_in_clone(node, target);
     });
-    edit(clone, plan, strays, cloned);
-    const std::map<NodeIndex, Fill> fills = reorder(clone, plan, cloned);
+    add_strays(target, plan, strays, nodes);
+    edit_edges(target, plan, nodes);
+    check_edges(plan, nodes);
+    const std::map<NodeIndex, Fill> fills = reorder(target, plan, nodes);
+    set_priorities(plan, nodes);
     for (NodeIndex id = 0; id < own.size(); ++id) {
       const auto fill = fills.find(id);
       const auto body = plan.bodies.find(id);
       into.counterparts.emplace(own[id],
-                                {cloned[id], owner, body == plan.bodies.end() ? nullptr : body->second,
+                                {nodes[id], owner, body == plan.bodies.end() ? nullptr : body->second,
                                  fill == fills.end() ? nullptr : std::make_shared<const Fill>(fill->second)});
     }
     for (const auto& [id, stray] : plan.added) {
-      into.added.push_back(cloned[id]);
+      into.added.push_back(nodes[id]);
     }
-    for (const auto& [id, body] : plan.bodies) {
-      apply(driver::child_graph(own[id]), driver::child_graph(cloned[id]), *body, {}, own[id]);
+    for (const auto& [id, body] : placement.bodies) {
+      apply(body, driver::child_graph(nodes[id]), {}, own[id]);
     }
   }
 
@@ -199,7 +163,7 @@ struct Application {
   std::map<NodeIndex, Fill> reorder(CUgraph graph, const Plan& plan, Nodes& nodes) const {
     std::map<NodeIndex, Fill> fills = plan.fills;
     Order ids(plan.order.begin() + static_cast<std::ptrdiff_t>(plan.kept), plan.order.end());
-    if (guess) {
+    if (creation == Creation::kAsItIs) {
       std::erase_if(ids, [&](NodeIndex id) { return !fills.contains(id); });
     }
     if (ids.empty()) {
@@ -210,47 +174,46 @@ struct Application {
       return fill == fills.end() ? copy_node(graph, nodes[id], plan.context)
                                  : fill_for(graph, nodes[id], fill->second);
     });
-    if (!guess && !std::ranges::equal(driver::nodes(graph), plan.order, {}, {},
-                                      [&](NodeIndex id) { return nodes[id]; })) {
+    if (creation == Creation::kPlanned &&
+        !std::ranges::equal(driver::nodes(graph), plan.order, {}, {}, [&](NodeIndex id) { return nodes[id]; })) {
       throw driver::Error("the driver's clone is not in the planned order");
     }
     return fills;
   }
 };
 
-RewrittenClone apply_to_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes,
-                              std::optional<std::size_t> guess) {
-  const auto strays = notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>();
-  RewrittenClone clone{driver::clone(graph), {}};
-  clone.counterparts.reserve(plan.order.size());
-  Application application{clone, guess};
-  application.apply(graph, clone.graph.get(), plan, strays, nullptr);
-  return guess > 0 && !application.guess_is_new ? RewrittenClone{} : std::move(clone);
+RewrittenClone carry_out(const Placement& placement, driver::OwnedGraph clone, const CaptureNotes* notes,
+                         Creation creation) {
+  RewrittenClone result{std::move(clone), {}};
+  result.counterparts.reserve(placement.nodes.size());
+  Application{result, creation}.apply(placement, result.graph ? result.graph.get() : placement.graph,
+                                      notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>(),
+                                      nullptr);
+  return result;
+}
+
+void list_child_graphs(const Placement& placement, CUgraphNode owner, RewrittenClone& into) {
+  for (const auto& [id, body] : placement.bodies) {
+    CUgraphNode node = placement.nodes[id];
+    into.counterparts.emplace(node, {node, owner, body.plan});
+    list_child_graphs(body, node, into);
+  }
 }
 
 }  // namespace
 
-RewrittenClone rewrite_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes) {
-  return apply_to_clone(graph, plan, notes, std::nullopt);
+RewrittenClone rewrite_clone(const Placement& placement, const CaptureNotes* notes, Creation creation) {
+  return carry_out(placement, driver::clone(placement.graph), notes, creation);
 }
 
-RewrittenClone edit_clone(CUgraph graph, const Plan& plan, const CaptureNotes* notes, std::size_t guess) {
-  return apply_to_clone(graph, plan, notes, guess);
+RewrittenClone rewrite_in_place(const Placement& placement, const CaptureNotes* notes, Creation creation) {
+  return carry_out(placement, nullptr, notes, creation);
 }
 
-RewrittenClone rewrite_in_place(CUgraph graph, const Plan& plan) {
+RewrittenClone without_clone(const Placement& placement) {
   RewrittenClone result;
-  Application{result}.apply(graph, graph, plan, {}, nullptr);
+  list_child_graphs(placement, nullptr, result);
   return result;
-}
-
-std::vector<CUgraphNode> edit_in_place(CUgraph graph, const Plan& plan, std::span<const StrayNote> strays) {
-  std::optional<Nodes> nodes = nodes_in_planned_order(graph, plan);
-  if (!nodes) {
-    throw ShapeMismatch();
-  }
-  edit(graph, plan, strays, *nodes);
-  return *std::move(nodes);
 }
 
 }  // namespace inlane

@@ -4,70 +4,97 @@
 #include <vector>
 
 namespace inlane {
+namespace {
+
+void erase_with_contents(Counterparts& counterparts, CUgraphNode node) {
+  std::vector<CUgraphNode> pending = {node};
+  while (!pending.empty()) {
+    CUgraphNode gone = pending.back();
+    pending.pop_back();
+    if (const Counterpart* found = counterparts.find(gone); found != nullptr && found->body != nullptr) {
+      for (const auto& [inner, counterpart] : counterparts.entries()) {
+        if (counterpart.owner == gone) {
+          pending.push_back(inner);
+        }
+      }
+    }
+    counterparts.erase(gone);
+  }
+}
+
+}  // namespace
+
+CUgraphExec Rewrites::resolve(CUgraphExec handle, bool for_change) {
+  const auto replaced = replacements_.find(handle);
+  CUgraphExec executable = replaced == replacements_.end() ? handle : replaced->second;
+  if (Entry* entry = for_change ? find(executable) : nullptr) {
+    entry->changed = true;
+  }
+  return executable;
+}
 
 void Rewrites::put(Entries entries) {
-  for (auto& [executable, entry] : entries) {
-    entries_.insert_or_assign(executable, std::move(entry));
+  for (const auto& [executable, entry] : entries) {
+    if (!entry.superseded.empty()) {
+      replacements_[entry.superseded.front()] = executable;
+    }
+  }
+  entries_.merge(entries);
+}
+
+void Rewrites::put(TakenNames names) {
+  for (auto& [executable, taken] : names) {
+    if (Entry* entry = find(executable)) {
+      entry->names = std::move(taken);
+    }
   }
 }
 
 Rewrites::Entries Rewrites::take(CUgraphExec executable) {
   Entries taken;
   taken.insert(entries_.extract(executable));
+  std::erase_if(replacements_, [&](const auto& pair) { return pair.first == executable || pair.second == executable; });
   return taken;
 }
 
-Rewrites::Entries Rewrites::take_made_from(CUgraph source) {
-  Entries taken;
+Rewrites::TakenNames Rewrites::take_made_from(CUgraph source) {
+  TakenNames taken;
   for (auto& [executable, entry] : entries_) {
-    if (entry.source != source || source == nullptr) {
-      continue;
-    }
-    if (entry.notes) {
-      entry.source = nullptr;
-      entry.clone.counterparts = {};
-    } else {
-      taken.emplace(executable, std::exchange(entry, {nullptr, entry.plan, {}}));
+    if (entry.names.source == source && source != nullptr) {
+      std::swap(taken.emplace_back(executable, Names{}).second, entry.names);
     }
   }
   return taken;
 }
 
-std::shared_ptr<const Plan> Rewrites::plan_of(CUgraphExec executable) const noexcept {
+Rewrites::Entry* Rewrites::find(CUgraphExec executable) {
   const auto entry = entries_.find(executable);
-  return entry == entries_.end() ? nullptr : entry->second.plan;
-}
-
-Rewrites::Repair Rewrites::repair_of(CUgraphExec executable) const {
-  const auto entry = entries_.find(executable);
-  return entry == entries_.end() ? Repair{} : Repair{entry->second.notes, entry->second.clone.added};
+  return entry == entries_.end() ? nullptr : &entry->second;
 }
 
 std::optional<Counterpart> Rewrites::find(CUgraphExec executable, CUgraphNode node) const {
   if (const auto entry = entries_.find(executable); entry != entries_.end()) {
-    if (const Counterpart* found = entry->second.clone.counterparts.find(node)) {
+    if (const Counterpart* found = entry->second.names.clone.counterparts.find(node)) {
       return *found;
     }
   }
   return std::nullopt;
 }
 
+std::vector<std::pair<CUgraphExec, std::shared_ptr<Waiting>>> Rewrites::waiting() const {
+  std::vector<std::pair<CUgraphExec, std::shared_ptr<Waiting>>> found;
+  for (const auto& [executable, entry] : entries_) {
+    if (entry.waiting) {
+      found.emplace_back(executable, entry.waiting);
+    }
+  }
+  return found;
+}
+
 void Rewrites::forget(CUgraphNode node) {
   for (auto& [executable, entry] : entries_) {
-    auto& counterparts = entry.clone.counterparts;
-    std::vector<CUgraphNode> pending = {node};
-    while (!pending.empty()) {
-      CUgraphNode gone = pending.back();
-      pending.pop_back();
-      if (const Counterpart* found = counterparts.find(gone); found != nullptr && found->body != nullptr) {
-        for (const auto& [inner, counterpart] : counterparts.entries()) {
-          if (counterpart.owner == gone) {
-            pending.push_back(inner);
-          }
-        }
-      }
-      counterparts.erase(gone);
-    }
+    erase_with_contents(entry.names.clone.counterparts, node);
+    erase_with_contents(entry.names.in_pristine, node);
   }
 }
 

@@ -1,46 +1,55 @@
-// The executables that were instantiated from a private clone.
-//
-// A plan ends with its executable. The clone ends sooner if the program destroys its own graph: it then has
-// no node left to name, and the clone would go on holding user objects that an update has released. Only a
-// repaired one stays, since an update names the nodes that were added to it.
+// The executables that differ from the program's graphs, or that may come to.
 #pragma once
 
 #include <optional>
 #include <unordered_map>
 
+#include "plugin/added_nodes.hpp"
 #include "plugin/rewriter.hpp"
 
 namespace inlane {
 
+struct Waiting;
+
 class Rewrites {
  public:
-  struct Entry {
+  // What it takes to serve the calls that name a node. It ends with the program's graph.
+  struct Names {
     CUgraph source = nullptr;
-    std::shared_ptr<const Plan> plan;
-    RewrittenClone clone;
-    std::shared_ptr<const CaptureNotes> notes{};  // only if strays were added
+    RewrittenClone clone{};
+    Counterparts in_pristine{};  // of `waiting`
   };
-  struct Repair {
-    std::shared_ptr<const CaptureNotes> notes;
-    std::vector<CUgraphNode> nodes;
+  struct Entry {
+    SharedPlan plan;  // null if the executable only waits
+    Names names;
+    AddedNodes added{};
+    std::shared_ptr<Waiting> waiting{};
+    bool changed = false;  // by the program, since it was instantiated
+    // Those that late repairs have replaced. The first is the program's handle, which must not be given out again.
+    std::vector<CUgraphExec> superseded{};
   };
-  // Dropping entries calls the driver, so they are handed out to be dropped after the lock.
+  // Dropping these calls the driver, so they are handed out to be dropped after the lock.
   using Entries = std::unordered_map<CUgraphExec, Entry>;
+  using TakenNames = std::vector<std::pair<CUgraphExec, Names>>;
 
-  // Also restores what was taken.
+  // The executable that stands behind the program's handle. All other functions take that one.
+  CUgraphExec resolve(CUgraphExec handle, bool for_change);
+
+  // These also restore what was taken.
   void put(Entries entries);
+  void put(TakenNames names);
   [[nodiscard]] Entries take(CUgraphExec executable);
-  // Takes the clones, and leaves the plans.
-  [[nodiscard]] Entries take_made_from(CUgraph source);
+  [[nodiscard]] TakenNames take_made_from(CUgraph source);
 
-  [[nodiscard]] std::shared_ptr<const Plan> plan_of(CUgraphExec executable) const noexcept;
-  [[nodiscard]] Repair repair_of(CUgraphExec executable) const;
+  [[nodiscard]] Entry* find(CUgraphExec executable);
   [[nodiscard]] std::optional<Counterpart> find(CUgraphExec executable, CUgraphNode node) const;
+  [[nodiscard]] std::vector<std::pair<CUgraphExec, std::shared_ptr<Waiting>>> waiting() const;
   // Drops a destroyed node and all within it, since the driver may use their handles again.
   void forget(CUgraphNode node);
 
  private:
   Entries entries_;
+  std::unordered_map<CUgraphExec, CUgraphExec> replacements_;
 };
 
 }  // namespace inlane

@@ -32,6 +32,7 @@ void read_settings_file(const std::string& path, Settings& settings) {
     SettingsFile file = settings_from_json(read_file(path));
     settings.kernels = std::move(file.kernels);
     std::ranges::move(file.suppress, std::back_inserter(settings.suppress));
+    std::ranges::move(file.repair, std::back_inserter(settings.repair));
   } catch (const std::runtime_error& error) {
     settings.complaints.push_back("INLANE_SETTINGS=" + path + ": " + error.what() +
                                   ". The file is not used.");
@@ -66,6 +67,7 @@ Settings settings_from_environment() {
   settings.strict = is_on("INLANE_STRICT");
   settings.follows_eager_work = settings.strict || settings.runs(kEagerScratch);
   settings.suppress = split_list(variable("INLANE_SUPPRESS"));
+  settings.repair = split_list(variable("INLANE_REPAIR"));
   if (const std::string path = variable("INLANE_SETTINGS"); !path.empty()) {
     read_settings_file(path, settings);
   }

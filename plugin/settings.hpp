@@ -18,6 +18,7 @@ struct Settings {
   std::vector<Pass> passes;
   std::vector<std::string> skip;
   std::vector<std::string> suppress;
+  std::vector<std::string> repair;
   std::vector<KernelDeclaration> kernels;
   bool strict = false;
   bool follows_eager_work = false;

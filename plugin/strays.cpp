@@ -4,6 +4,7 @@
 
 #include "passes/checks.hpp"
 #include "passes/pipeline.hpp"
+#include "passes/stray_verdict.hpp"
 #include "plugin/graph_reader.hpp"
 #include "plugin/node_reader.hpp"
 #include "plugin/sites.hpp"
@@ -33,7 +34,8 @@ std::vector<Owner> owners(Process& state) {
       }
       found.resize(own ? 0 : found.size());
       found.push_back({id, capture.origin, capture.context, capture.generation, own,
-                       own && capture.into_new_graph && !state.settings.skips(capture.label, 0)});
+                       own && capture.target == Target::kNewGraph &&
+                           !state.settings.skips(capture.label, state.instantiations + 1)});
     }
     return found;
   });
@@ -94,10 +96,18 @@ void keep_as_node(Process& state, const Call& call, CUcontext context, StrayNote
         NodeReader(state.shared_ranges(),
                    state.settings.checks() ? NodeReader::Detail::kAllAttributes : NodeReader::Detail::kNames)
             .read(node, context);
+    if (const auto* kernel = std::get_if<KernelCall>(&call.what)) {
+      note.code = code_of(state, kernel->params.func, note.stray.work.name);
+    }
     note.node = node;
   } catch (const driver::Error& error) {
     note.stray.obstacle = std::string("the driver would not make a node of it (") + error.what() + ")";
   }
+}
+
+bool is_declared(const StrayNote& note) {
+  return note.stray.declared ||
+         std::ranges::any_of(note.touches, [](const Touch& touch) { return touch.access.scratch; });
 }
 
 std::optional<StrayNote> describe(Process& state, const Owner& owner, CUstream stream, const Call& call) {
@@ -111,8 +121,7 @@ std::optional<StrayNote> describe(Process& state, const Owner& owner, CUstream s
     return stray.work.kind == NodeKind::kKernel && memory.kernels.facts(stray.work.name)->scratch;
   });
   stray.other_thread = !owner.own_thread;
-  if (stray.other_thread && !stray.declared &&
-      std::ranges::none_of(note.touches, [](const Touch& touch) { return touch.access.scratch; })) {
+  if (stray.other_thread && !is_declared(note)) {
     return std::nullopt;
   }
   stray.position = static_cast<NodeIndex>(driver::node_count(capture->graph));
@@ -125,6 +134,7 @@ std::optional<StrayNote> describe(Process& state, const Owner& owner, CUstream s
   }
   stray.work.accesses = accesses_of(note.touches);
   stray.work.label = node_label();
+  stray.requested = is_requested(stray.work, state.settings.repair);
   note.site = call_site();
   watch_blocks(state, note.touches);
   return note;
@@ -136,6 +146,7 @@ bool keep(Process& state, const Owner& owner, StrayNote& note) {
     std::vector<StrayNote>& strays = capture.notes.strays;
     kept = strays.size() < kMostStrays;
     if (kept) {
+      ++state.capture_changes;  // from now on, launches in the capture are noted
       // Another thread may have got in between.
       note.stray.position = std::max(note.stray.position, strays.empty() ? 0 : strays.back().stray.position);
       strays.push_back(std::move(note));
@@ -145,11 +156,6 @@ bool keep(Process& state, const Owner& owner, StrayNote& note) {
     }
   });
   return kept;
-}
-
-Recording read_for_repair(Process& state, CUgraph graph, const FinishedCapture& capture) {
-  return {.source = Source{.label = capture.label},
-          .before = read_graph(graph, {&capture, state.shared_ranges(), state.settings.checks(), true})};
 }
 
 void publish_strays(Process& state, const Recording& recording) {
@@ -168,19 +174,25 @@ bool adds_all_held_back(const Recording& recording) {
 
 void add_in_place(CUgraph graph, const Recording& recording, FinishedCapture& capture) {
   const Graph& after = recording.result();
-  const std::vector<CUgraphNode> nodes =
-      edit_in_place(graph, Plan(recording.before, after, context_of(capture.record)), capture.notes->strays);
+  const SharedPlan plan = make_plan(recording.before, after, context_of(capture.record));
+  const Nodes added = rewrite_in_place(place_as_read(graph, plan), capture.notes.get(), Creation::kAsItIs).added;
   auto notes = std::make_shared<CaptureNotes>(*capture.notes);
   for (const Node& node : after.nodes) {
     if (node.stray) {
-      notes->added.emplace(nodes[node.id], *node.stray);
-      capture.record.stream_of.emplace(nodes[node.id], node.work.stream.value_or(0));
+      CUgraphNode handle = added.at(node.id - plan->own_size());
+      notes->added.emplace(handle, *node.stray);
+      capture.record.stream_of.emplace(handle, node.work.stream.value_or(0));
     }
   }
   capture.notes = std::move(notes);
 }
 
 }  // namespace
+
+Recording read_for_repair(Process& state, CUgraph graph, const FinishedCapture& capture) {
+  return {.source = Source{.label = capture.label},
+          .before = read_graph(graph, {&capture, state.shared_ranges(), state.settings.checks(), true})};
+}
 
 void note_stray(Process& state, Stream stream, const Call& call) {
   for (const Owner& owner : owners(state)) {
@@ -198,7 +210,7 @@ bool hold_back(Process& state, const Call& call) {
     return false;
   }
   auto note = describe(state, found[0], CU_STREAM_LEGACY, with_function(call));
-  if (!note || !note->stray.obstacle.empty()) {
+  if (!note || !note->stray.obstacle.empty() || !(is_declared(*note) || note->stray.requested)) {
     return false;
   }
   note->stray.held_back = true;
@@ -214,6 +226,9 @@ bool settle_held_back(Process& state, CUgraph graph, FinishedCapture& capture) {
   if (adds_all_held_back(recording)) {
     try {
       add_in_place(graph, recording, capture);
+      for (Finding& finding : check_strays(recording)) {
+        state.reporter.announce(finding, recording.source);
+      }
       return true;
     } catch (const driver::Error& error) {
       pass_through(recording, error.what());
@@ -224,9 +239,9 @@ bool settle_held_back(Process& state, CUgraph graph, FinishedCapture& capture) {
   return false;
 }
 
-void report_unrepaired(Process& state, CUgraph graph, const FinishedCapture& capture,
+void report_strays(Process& state, CUgraph graph, const FinishedCapture& capture,
                        const std::string& reason) {
-  if (has_strays(capture) && capture.notes->added.empty()) {
+  if (has_strays(capture)) {
     Recording recording = read_for_repair(state, graph, capture);
     pass_through(recording, reason);
     publish_strays(state, recording);

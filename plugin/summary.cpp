@@ -19,6 +19,15 @@ void Summary::add(Outcome outcome, std::size_t lanes_before, std::size_t lanes_a
   attention::set(attention::kSummary, true);
 }
 
+void Summary::withdraw(Outcome outcome, std::size_t lanes_before, std::size_t lanes_after) {
+  const std::scoped_lock lock(mutex_);
+  --totals_.seen;
+  totals_.rewritten -= outcome == Outcome::kRewritten ? 1 : 0;
+  totals_.passed_through -= outcome == Outcome::kPassedThrough ? 1 : 0;
+  totals_.lanes_before -= lanes_before;
+  totals_.lanes_after -= lanes_after;
+}
+
 InlaneTotals Summary::totals() const {
   const std::scoped_lock lock(mutex_);
   return totals_;

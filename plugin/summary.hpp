@@ -18,6 +18,7 @@ class Summary {
   using Clock = std::chrono::steady_clock;
 
   void add(Outcome outcome, std::size_t lanes_before, std::size_t lanes_after, Clock::time_point now);
+  void withdraw(Outcome outcome, std::size_t lanes_before, std::size_t lanes_after);
   [[nodiscard]] InlaneTotals totals() const;
 
   // Each returns the line if it is due.

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "capture/kernel_name.hpp"
+#include "passes/pipeline.hpp"
+#include "plugin/edge_edit.hpp"
 #include "plugin/failures.hpp"
 #include "plugin/graph_reader.hpp"
 #include "plugin/process.hpp"
@@ -11,126 +12,164 @@
 namespace inlane {
 namespace {
 
-// Whether the new capture made the same slips, in the same places, as the one that was repaired.
-bool has_same_strays(const FinishedCapture& capture, const Plan& plan) {
-  const auto same = [](const Stray& a, const Stray& b) {
-    const auto facts = [](const Stray& stray) {
-      return std::tuple(stray.position, stray.work.kind, stray.work.may_wait, stray.stream,
-                        stray.other_thread, stray.temporary, stray.obstacle.empty(),
-                        plain_name(stray.work.name));
-    };
-    return facts(a) == facts(b);
-  };
-  return has_strays(capture) && capture.notes->added.empty() &&
-         std::ranges::equal(strays_of(capture), plan.strays, same);
-}
+// The program's call, and the places in which the driver explains a refusal.
+struct UpdateCall {
+  CUgraphExec executable = nullptr;
+  CUgraph graph = nullptr;
+  Creation creation = Creation::kPlanned;
+  std::function<CUresult(CUgraph)> attempt;
+  std::array<CUgraphNode*, 2> error_nodes{};
+  const CUgraphExecUpdateResult* result = nullptr;
+};
 
-void own_nodes(const RewrittenClone& clone, std::initializer_list<CUgraphNode*> nodes) {
-  for (CUgraphNode* node : nodes) {
-    if (node != nullptr && clone.graph) {
-      auto entries = clone.counterparts.entries();
-      const auto own = std::ranges::find(entries, *node, [](const auto& entry) { return entry.second.node; });
-      *node = own == entries.end() ? nullptr : own->first;
+// The executable was made from an edited graph, so the new one gets the same edit before the driver sees it.
+class Update {
+ public:
+  Update(Process& state, const UpdateCall& call) : state_(state), call_(call), hold_(state.graph_locks, call.graph) {
+    state.rewrites.with([&](Rewrites& rewrites) {
+      if (const Rewrites::Entry* entry = rewrites.find(call.executable)) {
+        plan_ = entry->plan;
+        added_ = entry->added;
+      }
+    });
+    capture_ = state.finished_capture(call.graph, state.settings.checks());
+  }
+
+  // A refused update changes nothing, so it can be tried again.
+  CUresult run() {
+    guarded_twice([&] {
+      if (needs_edit() && status_ != CUDA_SUCCESS) {
+        try_placements();
+      }
+    });
+    is_edited_ = status_.has_value();
+    return status_ ? *status_ : call_.attempt(call_.graph);
+  }
+
+  void finish() {
+    if (is_edited_ && !added_.nodes.empty()) {
+      guarded([&] {
+        renew_added_nodes(state_, call_.executable, *plan_, added_, repaired_ ? capture_.notes : nullptr);
+      });
+    }
+    if (state_.settings.checks()) {
+      watch_anew();
+    }
+    if (!repaired_) {
+      report_strays(state_, call_.graph, capture_, "the graph updates an executable, which cannot gain nodes");
+    }
+    publish_dropped(state_, capture_);
+  }
+
+ private:
+  [[nodiscard]] bool by_topology() const { return call_.creation == Creation::kAsItIs; }
+  [[nodiscard]] bool in_place() const { return plan_->can_edit_in_place() && (by_topology() || !plan_->reorders()); }
+
+  [[nodiscard]] bool needs_edit() const {
+    return plan_ && (plan_->edits_anything() || !by_topology()) && !state_.graphs.with([&](const GraphFactsMap& all) {
+      const auto found = all.find(call_.graph);
+      return found != all.end() && found->second.leftover;
+    });
+  }
+
+  void try_placements() {
+    const std::optional<Placement> in_order = place_in_order(call_.graph, plan_);
+    if (in_order && is_repaired_alike()) {
+      try_placement(*in_order, capture_.notes.get());
+      repaired_ = status_ == CUDA_SUCCESS;
+    }
+    // Without new strays to take their places, the added nodes keep their old work and are switched off.
+    if (in_order && !repaired_) {
+      try_placement(*in_order, added_.notes.get());
+    }
+    if (by_topology() && may_pair_otherwise()) {
+      for (const Placement& placement : place_by_topology(call_.graph, plan_)) {
+        if (placement != in_order && may_pair_otherwise()) {
+          try_placement(placement, added_.notes.get());
+        }
+      }
+    }
+    // Without inlane this graph would be refused. An empty one gets that answer from the driver.
+    if (!status_ && plan_->edits_anything() && looks_edited(call_.graph, *plan_)) {
+      status_ = call_.attempt(driver::create_graph().get());
+      own_nodes({});
     }
   }
-}
 
-void watch_anew(Process& state, CUgraphExec executable, CUgraph graph, const FinishedCapture& capture) {
-  std::vector<Watch> watches;
-  // The old ones go even if the new ones cannot be read.
-  guarded([&] { read_graph(graph, {&capture, {}, false, true, &watches}); });
-  state.watches.with([&](Watches& all) {
-    all[executable].watches = std::move(watches);
-    all[executable].frees.reset();
-  });
-}
+  // Links in the wrong places can only make the topology differ.
+  [[nodiscard]] bool may_pair_otherwise() const {
+    return !status_ || (status_ == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE &&
+                        (!in_place() || *call_.result == CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED));
+  }
 
-void report_update(Process& state, CUgraphExec executable, CUgraph graph, const FinishedCapture& capture,
-                   bool repaired) {
-  if (state.settings.checks()) {
-    watch_anew(state, executable, graph, capture);
-  }
-  if (!repaired) {
-    report_unrepaired(state, graph, capture, "the graph updates an executable, which cannot gain nodes");
-  }
-  publish_dropped(state, capture);
-}
-
-// Empty if the graph does not fit the plan.
-RewrittenClone clone_for_update(Process& state, CUgraph graph, const Plan& plan, const CaptureNotes* notes,
-                                bool by_creation_order) {
-  if (plan.edits_anything() && plan.added.empty()) {
-    state.log.write_once(
-        LogLevel::kInfo, "updates through a clone",
-        "an executable whose edges or memsets were changed is updated through a clone, which "
-        "takes longer. If that is frequent, run with --passes +keep-edges,-memset-kernel.");
-  }
-  try {
-    return by_creation_order ? rewrite_clone(graph, plan, notes) : edit_clone(graph, plan, notes, 0);
-  } catch (const ShapeMismatch&) {
-    // Programs try updates to find out whether they fit. Only a repair can be to blame if one does not.
-    if (!plan.added.empty()) {
-      throw;
-    }
-    return {};
-  }
-}
-
-// A refused update changes nothing, so it can be tried again.
-void try_other_pairings(CUgraph graph, const Plan& plan, const std::function<CUresult(CUgraph)>& attempt,
-                        RewrittenClone& clone, CUresult& status) {
-  constexpr std::size_t kMostGuesses = 25;  // enough for four sinks that look alike
-  for (std::size_t guess = 1; status == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE && guess < kMostGuesses;
-       ++guess) {
-    RewrittenClone other;
-    guarded_twice([&] { other = edit_clone(graph, plan, nullptr, guess); });
-    if (!other.graph) {
+  void try_placement(const Placement& placement, const CaptureNotes* notes) {
+    if (in_place()) {
+      EdgeEdit edit(placement);
+      edit.apply();
+      status_ = call_.attempt(call_.graph);
       return;
     }
-    clone = std::move(other);
-    status = attempt(clone.graph.get());
+    const RewrittenClone clone = rewrite_clone(placement, notes, call_.creation);
+    status_ = call_.attempt(clone.graph.get());
+    if (status_ != CUDA_SUCCESS) {
+      own_nodes(clone.counterparts);
+    }
   }
-}
 
-CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
-                std::initializer_list<CUgraphNode*> error_nodes,
-                const std::function<CUresult(CUgraph)>& attempt) {
-  Process* state = existing_process();
-  if (state == nullptr || graph == nullptr) {
-    return attempt(graph);
+  void own_nodes(const Counterparts& counterparts) const {
+    for (CUgraphNode* node : call_.error_nodes) {
+      if (node != nullptr) {
+        auto entries = counterparts.entries();
+        const auto own = std::ranges::find(entries, *node, [](const auto& entry) { return entry.second.node; });
+        *node = own == entries.end() ? nullptr : own->first;
+      }
+    }
   }
-  FinishedCapture capture;
-  Rewrites::Repair repair;
-  std::shared_ptr<const Plan> plan;
-  RewrittenClone clone;
-  bool repaired = false;
-  guarded_twice([&] {
-    plan = state->rewrites.with([&](const Rewrites& rewrites) {
-      repair = rewrites.repair_of(executable);
-      return rewrites.plan_of(executable);
+
+  // Whether the new capture, if it were instantiated, would get the repair that the executable has.
+  [[nodiscard]] bool is_repaired_alike() const {
+    if (added_.nodes.empty() || !has_strays(capture_) || state_.settings.skips(capture_.label, 0)) {
+      return false;
+    }
+    Recording recording = read_for_repair(state_, call_.graph, capture_);
+    run_pipeline(state_.settings.passes, recording);
+    const SharedPlan plan = make_plan(recording.before, recording.result(), nullptr);
+    return plan->added == plan_->added && plan->parents == plan_->parents;
+  }
+
+  void watch_anew() const {
+    std::vector<Watch> watches;
+    // The old ones go even if the new ones cannot be read.
+    guarded([&] { read_graph(call_.graph, {.capture = &capture_, .accesses = true, .watches = &watches}); });
+    state_.watches.with([&](Watches& all) {
+      all[call_.executable].watches = std::move(watches);
+      all[call_.executable].frees.reset();
     });
-    capture = state->finished_capture(graph, state->settings.checks());
-    if (plan && (by_creation_order || plan->edits_anything())) {
-      // Without new strays to take their places, the added nodes keep their old work and are disabled.
-      repaired = !repair.nodes.empty() && has_same_strays(capture, *plan);
-      clone = clone_for_update(*state, graph, *plan, (repaired ? capture.notes : repair.notes).get(),
-                               by_creation_order);
-    }
-  });
-  CUresult status = attempt(clone.graph ? clone.graph.get() : graph);
-  if (clone.graph && !by_creation_order && plan->added.empty()) {
-    try_other_pairings(graph, *plan, attempt, clone, status);
   }
-  if (status != CUDA_SUCCESS) {
-    own_nodes(clone, error_nodes);
-    return status;
+
+  Process& state_;
+  const UpdateCall& call_;
+  GraphLocks::Hold hold_;
+  SharedPlan plan_;
+  AddedNodes added_;
+  FinishedCapture capture_;
+  std::optional<CUresult> status_;  // of the last attempt with an edited graph
+  bool is_edited_ = false;
+  bool repaired_ = false;
+};
+
+CUresult update(const UpdateCall& call) {
+  std::optional<Update> edited;
+  if (Process* state = existing_process(); state != nullptr && call.graph != nullptr) {
+    guarded_twice([&] { edited.emplace(*state, call); });
   }
-  guarded_twice([&] {
-    for (CUgraphNode node : repair.nodes) {
-      driver::set_enabled(executable, node, repaired || !clone.graph);
-    }
-  });
-  guarded([&] { report_update(*state, executable, graph, capture, repaired); });
+  if (!edited) {
+    return call.attempt(call.graph);
+  }
+  const CUresult status = edited->run();
+  if (status == CUDA_SUCCESS) {
+    guarded([&] { edited->finish(); });
+  }
   return status;
 }
 
@@ -139,17 +178,18 @@ CUresult update(CUgraphExec executable, CUgraph graph, bool by_creation_order,
 CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgraphExecUpdateResult*> next,
                                   CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
                                   CUgraphExecUpdateResult* result) {
-  return update(executable, graph, true, {error_node},
-                [&](CUgraph given) { return next(executable, given, error_node, result); });
+  const auto attempt = [&](CUgraph given) { return next(executable, given, error_node, result); };
+  return update({executable, graph, Creation::kPlanned, std::cref(attempt), {error_node}, result});
 }
 
 CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*> next,
                             CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo* result) {
+  const auto attempt = [&](CUgraph given) { return next(executable, given, result); };
   if (result == nullptr) {
-    return next(executable, graph, result);
+    return attempt(graph);
   }
-  return update(executable, graph, false, {&result->errorNode, &result->errorFromNode},
-                [&](CUgraph given) { return next(executable, given, result); });
+  return update({executable, graph, Creation::kAsItIs, std::cref(attempt),
+                 {&result->errorNode, &result->errorFromNode}, &result->result});
 }
 
 }  // namespace inlane

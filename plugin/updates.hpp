@@ -9,8 +9,8 @@ CUresult update_by_creation_order(Next<CUgraphExec, CUgraph, CUgraphNode*, CUgra
                                   CUgraphExec executable, CUgraph graph, CUgraphNode* error_node,
                                   CUgraphExecUpdateResult* result);
 
-// A new creation order keeps all that this form pairs nodes by (see passes/verifier.hpp). So it only needs a
-// clone if nodes or edges were added.
+// A new creation order keeps all that this form pairs nodes by (see passes/verifier.hpp), so it only repeats
+// the other edits.
 CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultInfo*> next,
                             CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo* result);
 

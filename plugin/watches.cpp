@@ -38,9 +38,6 @@ Finding describe(const Watch& watch, const Block& freed) {
 }  // namespace
 
 void watch_blocks(Process& state, std::span<const Touch> touches) {
-  if (!state.settings.checks()) {
-    return;
-  }
   state.memory.with([&](const Memory& /*locked*/) {
     for (const Touch& touch : touches) {
       for (Block* block = touch.access.trusted() ? touch.block.get() : nullptr; block != nullptr;

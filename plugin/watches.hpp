@@ -33,7 +33,7 @@ struct Watched {
 
 using Watches = std::unordered_map<CUgraphExec, Watched>;
 
-// From now on, freeing one of these blocks records the call site. It does nothing unless the checks are on.
+// From now on, freeing one of these blocks records the call site, and counts among the process's `frees`.
 void watch_blocks(Process& state, std::span<const Touch> touches);
 
 // Called before the launch, which may well crash.

@@ -6,6 +6,7 @@
 #include "plugin/eager.hpp"
 #include "plugin/failures.hpp"
 #include "plugin/process.hpp"
+#include "plugin/proof.hpp"
 #include "plugin/sites.hpp"
 #include "plugin/strays.hpp"
 
@@ -23,19 +24,25 @@ struct KnownStream {
 constinit thread_local std::array<KnownStream, 4> t_known_streams;
 
 void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& given) {
+  const bool checks = state.settings.checks();
+  const auto takes_notes = [&](const OpenCapture& capture) { return checks || !capture.notes.strays.empty(); };
+  bool wanted = false;
+  state.with_open_capture(id, [&](const OpenCapture& capture) { wanted = takes_notes(capture); });
   std::optional<std::pair<Handle, NodeNote>> note;
-  if (const auto info = state.settings.checks() ? driver::try_capture_info(stream.handle) : std::nullopt;
+  if (const auto info = wanted ? driver::try_capture_info(stream.handle) : std::nullopt;
       info && info->frontier.size() == 1) {
     const Call call = with_function(given);
-    note = {info->frontier[0], {addresses_in(call), touches_of(call), call_site(), node_label()}};
-    watch_blocks(state, note->second.touches);
+    note = {info->frontier[0], {addresses_in(call), touches_of(call), checks ? call_site() : Site{}, node_label()}};
+    if (checks) {
+      watch_blocks(state, note->second.touches);
+    }
   }
   const auto* kernel = std::get_if<KernelCall>(&given.what);
   state.with_open_capture(id, [&](OpenCapture& capture) {
     if (kernel != nullptr) {
       *capture.last_kernel = kernel->params.func;
     }
-    if (kernel != nullptr && !state.settings.checks()) {
+    if (kernel != nullptr && !takes_notes(capture)) {
       std::ranges::rotate(t_known_streams, t_known_streams.end() - 1);
       t_known_streams.front() = {&state, state.capture_changes, stream.handle, capture.last_kernel};
     }
@@ -59,6 +66,9 @@ CUresult submit_outside_captures(Process& state, Stream stream, const Call& call
   if (status == CUDA_SUCCESS && state.capturing) {
     guarded([&] { note_stray(state, stream, call); });
   }
+  if (status == CUDA_SUCCESS && attention::is_due(attention::kWaiting) && !state.this_thread_captures()) {
+    guarded([&] { note_use_outside_captures(state, call); });
+  }
   return status;
 }
 
@@ -67,7 +77,8 @@ CUresult submit_outside_captures(Process& state, Stream stream, const Call& call
 bool watches_work() noexcept {
   const Process* state = existing_process();
   return state != nullptr &&
-         (state->settings.follows_eager_work || state->capturing.load(std::memory_order_relaxed));
+         (state->settings.follows_eager_work || state->capturing.load(std::memory_order_relaxed) ||
+ attention::is_due(attention::kWaiting));
 }
 
 std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept {

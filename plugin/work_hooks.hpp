@@ -108,13 +108,4 @@ CUresult set_rows(Next<CUdeviceptr, std::size_t, Value, std::size_t, std::size_t
 // A function's handle ends with its module.
 void forget_last_kernels() noexcept;
 
-template <class Code>
-CUresult unload_code(Next<Code> next, Code code) {
-  const CUresult status = next(code);
-  if (status == CUDA_SUCCESS) {
-    forget_last_kernels();
-  }
-  return status;
-}
-
 }  // namespace inlane

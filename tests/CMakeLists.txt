@@ -12,10 +12,11 @@ add_executable(unit_tests
   capture/shared_memory_test.cpp
   passes/join_adjacent_test.cpp
   passes/lane_model_test.cpp
+  passes/link_lanes_test.cpp
   passes/memset_kernel_test.cpp
   passes/pipeline_test.cpp
   passes/repair_test.cpp
-  passes/replay_model_test.cpp
+  passes/stray_test.cpp
   passes/verifier_test.cpp
   plugin/summary_test.cpp
   support/captures.cpp

@@ -54,6 +54,7 @@ def summarise(file: Path, recording: Recording) -> Summary:
         "lanes": result.lanes,
         "lanes_source": "predicted",
         "lane_of": result.lane_of,
+        "above_width": recording.why_above_width() or None,
         "costly_memsets": result.costly_memsets,
         "findings": findings_of(recording),
     }
@@ -122,7 +123,10 @@ def print_summaries(
     out = console()
     for summary in summaries:
         if summary["reason"]:
-            out.print(printable(f"{summary['name']} was passed through: {summary['reason']}"))
+            fate = "only had its lanes linked" if summary["outcome"] == "rewritten" else "was passed through"
+            out.print(printable(f"{summary['name']} {fate}: {summary['reason']}"))
+        elif summary["above_width"]:
+            out.print(printable(f"{summary['name']} is above its width, because {summary['above_width']}."))
     if costly := [count for summary in summaries if (count := summary["costly_memsets"])]:
         out.print(
             f"{sum(costly)} small memsets in {counted(len(costly), 'graph')} slow every launch down. "

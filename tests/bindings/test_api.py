@@ -18,8 +18,9 @@ case = partial(run_case, TESTS / "bindings" / "programs" / "live.py")
 
 @pytest.mark.parametrize("preload", [False, True])
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_one_call_optimises_a_graph_in_place(driver, preload):
-    assert case("in_place", driver, preload=preload).value == [13, 3, 3, 0, 0]
+@pytest.mark.parametrize("passes", ["", "join-adjacent"])
+def test_one_call_optimises_a_graph_in_place(driver, preload, passes):
+    assert case("in_place", driver, preload=preload, passes=passes).value == [13, 3, 3, bool(passes), 0, 0]
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

@@ -101,7 +101,7 @@ def test_ten_thousand_nodes_fold_unfold_zoom_and_are_found(page):
 
 
 def test_a_click_shows_what_can_run_beside_a_node(page):
-    page.open(diff(decode_step().optimize()).to_html())
+    page.open(diff(decode_step().optimize("join-adjacent")).to_html())
     canvas = page.all(".scroller canvas")[0]
     box = page.browser.execute_script("return views[0].sides[0].box(2)")
     x, y = (

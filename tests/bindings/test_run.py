@@ -20,8 +20,8 @@ def test_run_records_and_show_reads_the_folder(tmp_path):
 
 
 def test_the_option_outranks_the_variable():
-    command = [*INLANE, "run", "--passes", "-join-adjacent", BUILT / "fork_join"]
-    assert summaries(run(command, INLANE_PASSES="join-adjacent")) == [(1, 0, 0, 21, 21)]
+    command = [*INLANE, "run", "--passes", "-link-lanes", BUILT / "fork_join"]
+    assert summaries(run(command, INLANE_PASSES="link-lanes")) == [(1, 0, 0, 21, 21)]
 
 
 def test_repeated_passes_add_up():

@@ -17,20 +17,31 @@ TEST(Pairings, IncludeTheTrueOneOfAShuffledGraph) {
     Order order(graph.nodes.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, random);
-    ASSERT_THAT(pairings(topology_of(graph), topology_of(reordered(graph, order)), 1000),
-                ::testing::Contains(positions_in(order)))
+    const Order truth = positions_in(order);
+    const auto agrees = [&](const Order& partners) {
+      return std::ranges::equal(partners, truth, [](NodeIndex a, NodeIndex b) { return a == b || a == kUnpaired; });
+    };
+    ASSERT_TRUE(std::ranges::any_of(pairings(topology_of(graph), topology_of(reordered(graph, order))), agrees))
         << round;
   }
 }
 
 TEST(Pairings, AreAsManyAsTheWaysToMatchSinksThatLookAlike) {
   const Topology fan = topology_of(graph_of({{}, {0}, {0}, {0}}));
-  EXPECT_EQ(pairings(fan, fan, 100).size(), 6);
-  EXPECT_EQ(pairings(fan, fan, 2).size(), 2);
+  EXPECT_EQ(pairings(fan, fan).size(), 6);
+  EXPECT_THAT(ambiguous_nodes(fan, 6), ::testing::Each(false));
+  EXPECT_THAT(ambiguous_nodes(fan, 5), ::testing::ElementsAre(false, true, true, true));
+}
+
+TEST(Pairings, EndInWhatAllHaveInCommonIfThereAreTooMany) {
+  const Topology fan = topology_of(graph_of({{}, {0}, {0}, {0}, {0}, {0}}));
+  const std::vector<Order> found = pairings(fan, fan);
+  ASSERT_EQ(found.size(), kMostPairings + 1);
+  EXPECT_EQ(found.back(), (Order{0, kUnpaired, kUnpaired, kUnpaired, kUnpaired, kUnpaired}));
 }
 
 TEST(Pairings, RespectTheOrderOfParents) {
-  EXPECT_THAT(pairings(topology_of(graph_of({{}, {0}, {0, 1}})), topology_of(graph_of({{}, {0}, {1, 0}})), 1),
+  EXPECT_THAT(pairings(topology_of(graph_of({{}, {0}, {0, 1}})), topology_of(graph_of({{}, {0}, {1, 0}}))),
               ::testing::IsEmpty());
 }
 

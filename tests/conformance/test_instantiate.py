@@ -1,4 +1,5 @@
 import ctypes
+import random
 from ctypes import byref, c_uint64
 
 import pytest
@@ -143,14 +144,54 @@ def with_a_device_updatable_node(cu):
 @pytest.mark.parametrize(
     "make", [with_allocation_nodes, with_a_conditional_node, with_a_device_updatable_node]
 )
-def test_graphs_that_cannot_be_cloned_pass_through(cu, watch, make):
+def test_graphs_that_cannot_be_cloned_are_linked(cu, watch, make):
     program = make(cu)
     assert cu.status("cuGraphClone", byref(c_uint64()), program.graph) == 801
     program.check(cu.instantiate(program.graph))
-    watch.expect(passed_through=1)
+    watch.expect(rewritten=1)
 
 
 def test_a_graph_for_device_launch_passes_through(cu, watch):
     program = layered(cu)
     program.check(cu.instantiate(program.graph, DEVICE_LAUNCH))
     watch.expect(passed_through=1)
+
+
+def edges_of(cu, graph):
+    return [(node, cu.parents(node)) for node in cu.nodes(graph)]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_programs_graph_is_left_as_it_was(cu, seed):
+    program = Program(cu)
+    with program.capturing():
+        program.at_random(random.Random(seed), 60, 6)
+    before = edges_of(cu, program.graph)
+    executable = cu.instantiate(program.graph)
+    cu.cuGraphExecUpdate_v2(executable, program.graph, cuda.UpdateResult())
+    assert edges_of(cu, program.graph) == before
+    program.check(executable)
+
+
+def test_a_graph_with_allocation_nodes_can_be_used_again(cu):
+    first, second = with_allocation_nodes(cu), with_allocation_nodes(cu)
+    cu.cuGraphExecDestroy(cu.instantiate(first.graph))
+    executable = cu.instantiate(first.graph)
+    first.check(executable)
+    cu.cuGraphExecUpdate_v2(executable, second.graph, cuda.UpdateResult())
+    second.check(executable)
+
+
+def test_a_graph_can_be_recaptured_after_its_instantiation():
+    cu = cuda.Cuda()
+    if not hasattr(cu.library, "cuStreamBeginRecaptureToGraph"):
+        pytest.skip("needs a driver for CUDA 13.3")
+    first = layered(cu)
+    executable = cu.instantiate(first.graph)
+    second = Program(cu, salt=100)
+    cu.cuStreamBeginRecaptureToGraph(second.streams[0], cuda.GLOBAL, first.graph, None, None)
+    second.layers(4)
+    cu.get("cuStreamEndCapture", second.streams[0])
+    cu.cuGraphExecUpdate_v2(executable, first.graph, cuda.UpdateResult())
+    second.check(executable)
+    second.check(cu.instantiate(first.graph))

@@ -50,7 +50,7 @@ TEST(MemsetKernel, OnlyItsLicenceCoversAFillAndOnlyOfASmallMemset) {
   Graph after = memset_kernel(graph).value_or(Graph{});
   const auto refused = ::testing::ThrowsMessage<VerifierError>(::testing::HasSubstr("does different work"));
   EXPECT_NO_THROW(verify_fills(graph, after));
-  EXPECT_THAT([&] { verify(graph, after); }, refused);
+  EXPECT_THAT([&] { verify_order(graph, after); }, refused);
   graph.nodes[0].work.bytes = after.nodes.at(0).work.bytes = 4097;
   EXPECT_THAT([&] { verify_fills(graph, after); }, refused);
 }

@@ -25,7 +25,7 @@ for _ in range(2):
     ("name", "reason"),
     [
         ("drop-join", "the verifier stopped pass drop-join: node 4 no longer waits for one of its parents"),
-        ("give-up", "it gave up"),
+        ("give-up", "there was a fault in pass give-up: it gave up"),
     ],
 )
 def test_a_wrong_pass_is_stopped_and_leaves_a_reproducer(driver, name, reason, tmp_path):
@@ -33,28 +33,31 @@ def test_a_wrong_pass_is_stopped_and_leaves_a_reproducer(driver, name, reason, t
     result = run_python(
         OWN_GRAPH_TWICE, driver=driver, preload=wrong, INLANE_PASSES=name, INLANE_OUT=tmp_path
     )
-    assert result.stderr.count(reason) == 1
+    assert result.stderr.count(f"graph 1 is passed through untouched: {reason}") == 1
+    assert "graph 2 is passed through" not in result.stderr
     assert summaries(result) == [(2, 0, 2, 26, 26)]
     recording = json.loads(min(tmp_path.iterdir()).read_text())
     assert (recording["passes"], recording["after"], len(recording["before"]["nodes"])) == ([name], None, 52)
 
 
 @pytest.mark.parametrize(
-    "call",
+    ("passes", "call"),
     [
-        "cuGraphNodeGetType:9",
-        "cuFuncGetName:1",
-        "cuFuncGetParamInfo:2",
-        "cuGraphClone:1",
-        "cuGraphNodeFindInClone:9",
-        "cuGraphAddKernelNode_v2:3",
-        "cuGraphKernelNodeCopyAttributes:3",
-        "cuGraphDestroyNode:3",
-        "cuGraphAddDependencies_v2:9",
-        "cuGraphInstantiateWithFlags:1",
+        ("", "cuGraphNodeGetType:9"),
+        ("", "cuGraphAddDependencies_v2:1"),
+        ("", "cuGraphInstantiateWithFlags:1"),
+        ("join-adjacent", "cuFuncGetName:1"),
+        ("join-adjacent", "cuFuncGetParamInfo:2"),
+        ("join-adjacent", "cuGraphClone:1"),
+        ("join-adjacent", "cuGraphNodeFindInClone:9"),
+        ("join-adjacent", "cuGraphAddKernelNode_v2:3"),
+        ("join-adjacent", "cuGraphKernelNodeCopyAttributes:3"),
+        ("join-adjacent", "cuGraphDestroyNode:3"),
+        ("join-adjacent", "cuGraphAddDependencies_v2:1"),
+        ("join-adjacent", "cuGraphInstantiateWithFlags:1"),
     ],
 )
-def test_a_failed_driver_call_costs_one_rewrite_and_leaks_nothing(call):
+def test_a_failed_driver_call_costs_one_rewrite_and_leaks_nothing(passes, call):
     code = """
 for expected in (13, 3):
     p = layered(cu)
@@ -66,9 +69,16 @@ for expected in (13, 3):
     assert cu.library.standin_live_graphs() == 1
     cu.cuGraphDestroy(p.graph)
 """
-    result = run_python(code, preload=True, STANDIN_FAIL=call)
+    result = run_python(code, preload=True, INLANE_PASSES=passes, STANDIN_FAIL=call)
     assert "graph 1 is passed through untouched" in result.stderr
     assert "error 2" in result.stderr
+
+
+def test_a_graph_that_cannot_be_cloned_is_still_linked():
+    code = "p = layered(cu); p.check(cu.instantiate(p.graph))"
+    result = run_python(code, preload=True, INLANE_PASSES="+join-adjacent", STANDIN_FAIL="cuGraphClone:1")
+    assert "graph 1 only has its lanes linked: cuGraphClone failed with error 2" in result.stderr
+    assert summaries(result) == [(1, 1, 0, 13, 3)]
 
 
 def test_a_refused_destroy_keeps_the_nodes_mapped():
@@ -78,7 +88,8 @@ assert cu.status(SYMBOL, e if "Exec" in SYMBOL else p.graph) != 0
 cu.cuGraphNodeSetEnabled(e, p.steps[1].node, 1)
 """
     for symbol in ("cuGraphDestroy", "cuGraphExecDestroy"):
-        result = run_python(code.replace("SYMBOL", repr(symbol)), preload=True, STANDIN_FAIL=f"{symbol}:1")
+        variables = {"INLANE_PASSES": "+join-adjacent", "STANDIN_FAIL": f"{symbol}:1"}
+        result = run_python(code.replace("SYMBOL", repr(symbol)), preload=True, **variables)
         assert summaries(result) == [(1, 1, 0, 13, 3)]
 
 

@@ -15,6 +15,7 @@ case = partial(run_case, TESTS / "plugin" / "programs" / "scratch.py")
 RIGHT = [True] * 3
 WRONG = [False] * 3
 REPAIRED = "stray-work certain repaired"
+REPAIR_ALL = {"INLANE_REPAIR": "stray-work"}
 EAGER = {"INLANE_PASSES": "+eager-scratch"}
 
 
@@ -27,10 +28,6 @@ EAGER = {"INLANE_PASSES": "+eager-scratch"}
         {"stream": 0, "route": "export"},
         {"on_side": True},
         {"clone": True},
-        {"how": "copy"},
-        {"how": "memset"},
-        {"how": "synchronous memset"},
-        {"how": "chain", "on_side": True},
     ],
     ids=str,
 )
@@ -38,6 +35,24 @@ def test_expansions_join_their_consumers(driver, options):
     repaired = case("projections", driver, record=False, **options)
     assert repaired.value == RIGHT
     assert set(repaired.logged) == {REPAIRED}
+
+
+@pytest.mark.parametrize(
+    ("options", "key"),
+    [
+        ({"how": "copy"}, "stray-work:memcpy"),
+        ({"how": "memset"}, "stray-work:memset"),
+        ({"how": "synchronous memset"}, "stray-work:memset"),
+        ({"how": "chain", "on_side": True}, "stray-work:memcpy"),
+    ],
+    ids=str,
+)
+def test_copies_and_memsets_move_on_the_users_word(driver, options, key):
+    left = case("projections", driver, record=False, **options)
+    assert left.value == WRONG
+    assert f"--repair '{key}'" in left.log
+    repaired = case("projections", driver, record=False, variables={"INLANE_REPAIR": key}, **options)
+    assert (repaired.value, set(repaired.logged)) == (RIGHT, {REPAIRED})
 
 
 def test_without_the_pass_the_products_are_wrong(driver):
@@ -69,19 +84,24 @@ def test_the_corrected_source_is_silent(driver):
 
 
 @pytest.mark.parametrize("options", [{}, {"on_side": True, "how": "chain"}, {"clone": True}], ids=str)
-def test_on_a_blocking_stream_strays_are_held_back(driver, options):
-    outcome = case("projections", driver, blocking=True, **options)
+def test_on_a_blocking_stream_named_strays_are_held_back(driver, options):
+    outcome = case("projections", driver, blocking=True, variables=REPAIR_ALL, **options)
     assert (outcome.value, set(outcome.logged)) == (RIGHT, {REPAIRED})
 
 
 def test_a_blocking_capture_that_is_not_repaired_fails_as_it_would_have(driver):
     assert case("projections", driver, blocking=True, preload=False).value == 901
-    observed = case("projections", driver, blocking=True, variables={"INLANE_PASSES": "none"})
+    observed = case("projections", driver, blocking=True)
     assert observed.value == 901
     assert observed.only("stray-work:expand")["certain"]
-    held = case("initialisation", driver, blocking=True)
-    assert held.value == [901, 0]
-    assert not held.only("stray-work:memset")["repaired"]
+    skipped = case("projections", driver, blocking=True, variables=REPAIR_ALL | {"INLANE_SKIP": 1})
+    assert skipped.value == 901
+
+
+def test_a_repair_inside_a_child_graph_is_reported(driver):
+    outcome = case("risky", driver, why="child", blocking=True, variables=REPAIR_ALL)
+    assert (outcome.value, outcome.logged) == (3, [REPAIRED])
+    assert outcome.only("stray-work:expand")["repaired"]
 
 
 @pytest.mark.parametrize("how", ["memset", "kernel"])
@@ -96,9 +116,9 @@ def test_another_threads_work_is_only_moved_if_declared(driver):
     assert case("another_thread", driver, declared=True).value == RIGHT
 
 
-def test_a_stray_that_reads_what_the_graph_wrote_is_moved(driver):
-    assert not case("reads_captured", driver, preload=False).value
-    assert case("reads_captured", driver).value
+def test_a_stray_that_reads_what_the_graph_wrote_is_only_moved_if_named(driver):
+    assert not case("reads_captured", driver).value
+    assert case("reads_captured", driver, variables={"INLANE_REPAIR": "stray-work:finish"}).value
 
 
 @pytest.mark.parametrize(
@@ -117,9 +137,12 @@ def test_a_declaration_supplies_missing_evidence(driver, options, declare):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_settings_file_declares_kernels(driver, encoding, tmp_path):
+@pytest.mark.parametrize(
+    "settings", [{"kernels": [{"name": "expand", "scratch": [0]}]}, {"repair": ["stray-work:expand"]}], ids=str
+)
+def test_a_settings_file_gives_the_users_word(driver, settings, encoding, tmp_path):
     file = tmp_path / "inlane.json"
-    file.write_text(json.dumps({"kernels": [{"name": "expand", "scratch": [0]}]}), encoding)
+    file.write_text(json.dumps(settings), encoding)
     assert case("projections", driver, count=1, variables={"INLANE_SETTINGS": file}).value == [True]
 
 
@@ -127,7 +150,7 @@ def test_a_settings_file_declares_kernels(driver, encoding, tmp_path):
     ("why", "reason"),
     [
         ("ipc", "another GPU or process"),
-        ("temporary", "may be a temporary"),
+        ("temporary", "has freed one of its buffers"),
         ("pageable", "not pinned"),
         ("allocation", "allocation nodes"),
         ("child", "a child of another"),
@@ -135,7 +158,7 @@ def test_a_settings_file_declares_kernels(driver, encoding, tmp_path):
 )
 def test_risky_strays_are_reported_and_left_alone(driver, why, reason):
     outcome = case("risky", driver, why=why)
-    assert (outcome.value, set(outcome.logged)) == (1, {"stray-work certain"})
+    assert (outcome.value, outcome.logged) == (1, ["stray-work suspected" if why == "pageable" else "stray-work certain"])
     assert reason in outcome.findings[0]["fix"]
 
 

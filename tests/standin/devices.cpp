@@ -122,7 +122,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     require(live(module).text.find(std::string(".entry ") + name + "(") != std::string::npos,
             CUDA_ERROR_NOT_FOUND);
     const int target = std::stoi(module->text.substr(module->text.find("sm_") + 3));
-    *function = &module->functions.try_emplace(name, CUfunc_st{name, target}).first->second;
+    *function = &module->functions.try_emplace(name, CUfunc_st{name, target, false, module}).first->second;
   });
 }
 
@@ -141,7 +141,7 @@ CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* nam
     CUmod_st& module = live(reinterpret_cast<CUmodule>(library));
     require(module.text.find(std::string(".entry ") + name + "(") != std::string::npos, CUDA_ERROR_NOT_FOUND);
     *kernel = reinterpret_cast<CUkernel>(
-        &module.functions.try_emplace(name, CUfunc_st{name, 0, true}).first->second);
+        &module.functions.try_emplace(name, CUfunc_st{name, 0, true, &module}).first->second);
   });
 }
 
@@ -150,6 +150,10 @@ CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
     current_context();
     *function = reinterpret_cast<CUfunction>(kernel);
   });
+}
+
+CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
+  return api([&] { *module = function->module; });
 }
 
 CUresult cuFuncGetName(const char** name, CUfunction function) {

@@ -120,6 +120,12 @@ STANDIN_WITH_PTSZ(cuGraphInstantiateWithParams,
 STANDIN_WITH_PTSZ(cuGraphLaunch, (CUgraphExec executable, CUstream), drain();
                   run(*executable, *live(executable).graph))
 
+STANDIN_WITH_PTSZ(cuGraphUpload, (CUgraphExec executable, CUstream), live(executable))
+
+CUresult cuGraphExecGetFlags(CUgraphExec executable, cuuint64_t* flags) {
+  return api([&] { *flags = live(executable).flags; });
+}
+
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return api([&] {
     destroy_graph(live(executable).graph);

@@ -210,6 +210,7 @@ CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destro
     require(count == 1, CUDA_ERROR_NOT_SUPPORTED);
     *object = pool<CUuserObject_st>().create();
     (*object)->program_reference = std::shared_ptr<void>(pointer, destroy);
+    (*object)->pointer = pointer;
   });
 }
 
@@ -217,8 +218,17 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned /*
   return api([&] {
     live(graph).user_objects.push_back(live(object).program_reference);
     if (flags == CU_GRAPH_USER_OBJECT_MOVE) {
-      pool<CUuserObject_st>().destroy(object);
+      object->program_reference.reset();
     }
+  });
+}
+
+CUresult cuGraphReleaseUserObject(CUgraph graph, CUuserObject object, unsigned /*count*/) {
+  return api([&] {
+    auto& held = live(graph).user_objects;
+    const auto found = std::ranges::find(held, live(object).pointer, &std::shared_ptr<void>::get);
+    require(found != held.end());
+    held.erase(found);
   });
 }
 

@@ -34,6 +34,7 @@ struct CUfunc_st {
   std::string name;
   int target = 0;
   bool fills = false;
+  CUmodule module = nullptr;
 };
 
 struct CUmod_st {
@@ -43,6 +44,7 @@ struct CUmod_st {
 
 struct CUuserObject_st {
   std::shared_ptr<void> program_reference;
+  void* pointer = nullptr;
 };
 
 namespace standin {
@@ -83,6 +85,7 @@ struct Capture {
   bool invalid = false;
   bool over = false;
   std::set<CUgraphNode> nodes;
+  bool recaptures = false;
 };
 
 }  // namespace standin

@@ -7,6 +7,8 @@ using namespace standin;
 
 namespace {
 
+thread_local CUstreamCaptureMode t_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
 CUstream new_stream(unsigned flags, int priority) {
   CUcontext context = current_context();
   CUstream stream = pool<CUstream_st>().create();
@@ -60,6 +62,18 @@ Capture* capture_in_the_way(const CUstream_st& stream) {
   return nullptr;
 }
 
+// The work goes to the graph's next node, which must have the edges that a capture would give it.
+CUgraphNode recapture(const CUstream_st& stream, const Work& work) {
+  Capture& capture = *stream.capture;
+  const std::vector<CUgraphNode>& nodes = capture.graph->nodes;
+  const std::size_t next = capture.nodes.size();
+  if (next == nodes.size() || !std::ranges::equal(nodes[next]->parents, stream.frontier, {}, &Parent::node, &Parent::node)) {
+    break_capture(capture, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  }
+  nodes[next]->work = work;
+  return nodes[next];
+}
+
 void submit(CUstream_st& stream, const Work& work) {
   if (Capture* capture = capture_in_the_way(stream)) {
     break_capture(*capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
@@ -69,7 +83,8 @@ void submit(CUstream_st& stream, const Work& work) {
     return;
   }
   require_valid(*stream.capture);
-  CUgraphNode node = add_node(stream.capture->graph, work, stream.frontier);
+  CUgraphNode node =
+      stream.capture->recaptures ? recapture(stream, work) : add_node(stream.capture->graph, work, stream.frontier);
   stream.capture->nodes.insert(node);
   stream.frontier = {{node, {}}};
 }
@@ -272,6 +287,9 @@ unsigned long long standin::take_stream_ids(std::size_t count) {
 }
 
 void standin::forbid_during_capture(bool in_every_mode) {
+  if (t_mode == CU_STREAM_CAPTURE_MODE_RELAXED && !in_every_mode) {
+    return;
+  }
   for (CUstream stream : pool<CUstream_st>().live()) {
     Capture* capture = stream->capture.get();
     if (capture != nullptr && (in_every_mode || capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
@@ -280,6 +298,10 @@ void standin::forbid_during_capture(bool in_every_mode) {
       break_capture(*capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     }
   }
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return api([&] { std::swap(*mode, t_mode); });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
@@ -325,6 +347,11 @@ STANDIN_WITH_PTSZ(cuStreamBeginCaptureToGraph,
                   (CUstream stream, CUgraph graph, const CUgraphNode* nodes, const CUgraphEdgeData* data, size_t count,
                    CUstreamCaptureMode mode),
                   begin(stream, per_thread, mode, &live(graph), parents_from(nodes, data, count)))
+#if CUDA_VERSION >= 13030
+STANDIN_WITH_PTSZ(cuStreamBeginRecaptureToGraph,
+                  (CUstream stream, CUstreamCaptureMode mode, CUgraph graph, CUgraphRecaptureCallback, void*),
+                  begin(stream, per_thread, mode, &live(graph)), STREAM.capture->recaptures = true)
+#endif
 STANDIN_WITH_PTSZ(cuStreamEndCapture, (CUstream stream, CUgraph* graph), end(STREAM, graph))
 STANDIN_WITH_PTSZ(cuStreamGetCaptureInfo_v3,
                   (CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,

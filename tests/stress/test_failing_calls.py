@@ -7,12 +7,7 @@ import pytest
 
 from support.processes import BUILT, DRIVERS, TESTS, VARIANT, needs_gpu, run
 
-ALWAYS = {
-    "cuStreamGetCaptureInfo_v3",
-    "cuGraphClone",
-    "cuGraphAddKernelNode_v2",
-    "cuGraphRemoveDependencies_v2",
-}
+ALWAYS = {"cuStreamGetCaptureInfo_v3", "cuGraphAddDependencies_v2", "cuGraphRemoveDependencies_v2"}
 
 
 @pytest.mark.parametrize(
@@ -24,16 +19,16 @@ ALWAYS = {
     ("variables", "also"),
     [
         ({}, set()),
+        ({"INLANE_PASSES": "+join-adjacent"}, {"cuGraphClone", "cuGraphAddKernelNode_v2"}),
         ({"INLANE_PASSES": "+memset-kernel"}, {"cuKernelGetFunction", "cuGraphExecKernelNodeSetParams_v2"}),
         ({"INLANE_STRICT": 1}, {"cuFuncGetParamInfo"}),
     ],
-    ids=["default", "memset-kernel", "checks"],
+    ids=["default", "join-adjacent", "memset-kernel", "checks"],
 )
 def test_the_program_goes_on_with_the_right_results(driver, preload, variables, also):
     program = TESTS / "stress" / "programs" / "failing_calls.py"
     result = run([sys.executable, program], driver=driver, preload=preload, STANDIN_DEVICES=1, **variables)
     assert json.loads(result.stdout).keys() >= ALWAYS | also
-    assert "whose edges or memsets were changed" in result.stderr
 
 
 PATHS = {
@@ -43,6 +38,7 @@ PATHS = {
     "another_context": {"cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2"},
     "first_fill": {"cuLibraryLoadData", "cuLibraryGetKernel"},
     "strays": {"cuGraphKernelNodeSetAttribute", "cuGraphNodeSetEnabled"},
+    "late_repair": {"cuThreadExchangeStreamCaptureMode", "cuGraphInstantiateWithFlags", "cuFuncGetModule"},
     "held_back_strays": {"cuStreamIsCapturing", "cuGraphAddDependencies_v2"},
     "eager_work": {"cuEventCreate", "cuEventRecord", "cuStreamWaitEvent"},
     "verify": {"cuMemAlloc_v2", "cuGraphInstantiateWithFlags", "cuGraphLaunch", "cuMemcpyAsync"},
@@ -54,6 +50,7 @@ PATHS = {
 @pytest.mark.parametrize("path", PATHS)
 def test_so_it_does_on_the_other_paths(driver, path, tmp_path):
     variables = {
+        **{name: {"INLANE_PASSES": "+join-adjacent"} for name in ("event_nodes", "empty_nodes", "another_context")},
         "unmovable_nodes": {"INLANE_OUT": tmp_path},
         "first_fill": {"INLANE_PASSES": "+memset-kernel"},
         "eager_work": {"INLANE_PASSES": "+eager-scratch"},

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <functional>
 
-#include "passes/replay_model.hpp"
-
 namespace inlane::testing {
 
 Work& Capture::launch(StreamIndex stream) {
@@ -160,10 +158,6 @@ std::vector<std::vector<bool>> reachability(const Graph& graph) {
     }
   }
   return reaches;
-}
-
-std::chrono::nanoseconds replay_of(const Graph& graph) {
-  return predict_replay(driver_view(flatten(graph), present_order(graph.nodes.size())));
 }
 
 }  // namespace inlane::testing

@@ -1,7 +1,6 @@
 // Graphs as a stream capture would make them.
 #pragma once
 
-#include <chrono>
 #include <map>
 #include <random>
 #include <vector>
@@ -44,8 +43,5 @@ Graph nested(Graph body);
 
 // `result[a][b]` tells whether a path leads from the node with id a to the node with id b.
 std::vector<std::vector<bool>> reachability(const Graph& graph);
-
-// As the replay model predicts it.
-std::chrono::nanoseconds replay_of(const Graph& graph);
 
 }  // namespace inlane::testing

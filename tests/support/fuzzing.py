@@ -69,7 +69,7 @@ TARGETS = {
     "recording": _recordings,
     "settings": _settings,
     "kernel-name": _kernel_names,
-    "pipeline": lambda: ["none", "+full-edges, -join-adjacent", "serialize=7,scratch-stream,eager-scratch"],
+    "pipeline": lambda: ["none", "+full-edges, -link-lanes", "serialize=7,scratch-stream,eager-scratch"],
 }
 
 

@@ -29,7 +29,7 @@ def _openers(graph: Graph) -> list[tuple[int, Node]]:
 
 
 def _advice(graph: Graph) -> list[tuple[int, Node, Node, Node]]:
-    if graph.origin == "trace" or graph.optimize("join-adjacent,keep-edges").lanes >= graph.lanes:
+    if graph.origin == "trace" or graph.optimize("join-adjacent").lanes >= graph.lanes:
         return []
     nodes = graph.nodes
     return [

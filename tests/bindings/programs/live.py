@@ -8,23 +8,24 @@ from support.lab import Lab, main
 from support.program import layered
 
 
-def in_place():
+def in_place(passes):
     cu = cuda.Cuda("cuda13")
     program = layered(cu)
     before = inlane.read(program.graph)
-    result = inlane.optimize(program.graph)
+    result = inlane.optimize(program.graph, passes)
     executable, lanes = cu.counting_lanes(lambda: cu.instantiate(program.graph))
-    side_step = next(step for step in program.steps if step.node in result.replaced)
-    cu.cuGraphNodeSetEnabled(executable, result.replaced[side_step.node], 0)
+    side_step = program.steps[1]
+    cu.cuGraphNodeSetEnabled(executable, result.replaced.get(side_step.node, side_step.node), 0)
     side_step.enabled = False
     program.check(executable)
     inlane.assert_graph(program.graph, max_lanes=3)
-    again = inlane.optimize(program.graph)
+    again = inlane.optimize(program.graph, passes)
     found = inlane.diff(before, again.graph)
     return [
         before.lanes,
         result.graph.lanes,
         lanes,
+        bool(result.replaced),
         len(again.replaced),
         found.added + found.removed + found.changed,
     ]

@@ -16,7 +16,7 @@ class Model:
         self.lab, self.values = lab, range(first_weight, first_weight + count)
         self.weights = [lab.buffer(value) for value in self.values]
         self.outputs = [lab.buffer() for _ in self.values]
-        self.scratch = lab.buffer()
+        self.scratch, self.bias = lab.buffer(), lab.buffer()
 
     def step(self, stray=LEGACY, consumer=None, how="kernel", typed=True, cycles=3000):
         lab = self.lab
@@ -35,7 +35,7 @@ class Model:
             elif how == "chain":
                 lab.launch("unpack", stray, self.scratch + 4, weight)
                 lab.cu.cuMemcpyAsync(self.scratch, self.scratch + 4, 4, stray)
-            lab.launch("gemm", consumer or lab.main, output, self.scratch, typed=False, cycles=cycles)
+            lab.launch("gemm", consumer or lab.main, output, self.scratch, self.bias, typed=False, cycles=cycles)
 
     def right(self, how="kernel"):
         """Whether each product used its own weights."""
@@ -126,9 +126,9 @@ def another_thread(declared=False):
     return model.right()
 
 
-def risky(why):
+def risky(why, blocking=False):
     """There is evidence, and yet a reason not to move the strays."""
-    lab = Lab()
+    lab = Lab(blocking)
     model = Model(lab)
     host = c_uint32(5)
     if why == "ipc":

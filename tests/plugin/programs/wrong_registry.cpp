@@ -3,18 +3,18 @@
 #include <array>
 #include <stdexcept>
 
-#include "passes/join_adjacent.hpp"
+#include "passes/link_lanes.hpp"
 #include "passes/registry.hpp"
 
 namespace inlane {
 namespace {
 
 std::optional<Graph> drop_join(const Graph& graph, Seed /*seed*/) {
-  Graph result = join_adjacent(graph).value_or(graph);
+  Graph result = link_lanes(graph).value_or(graph);
   const auto join =
       std::ranges::find_if(result.nodes, [](const Node& node) { return node.parents.size() > 1; });
   if (join != result.nodes.end()) {
-    join->parents.pop_back();
+    join->parents.clear();
   }
   return result;
 }

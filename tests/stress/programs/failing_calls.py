@@ -25,7 +25,9 @@ class Announcing(cuda.Cuda):
 def scenario(program):
     cu = program.cu
     first, steps = program.capture(SCRIPT)
+    edges = [cu.parents(node) for node in cu.nodes(first)]
     executable = cu.instantiate(first)
+    assert [cu.parents(node) for node in cu.nodes(first)] == edges
     program.check(executable)
     kernel, memset = (next(step for step in steps if step.kind == kind) for kind in ("kernel", "memset"))
     kernel.salt = memset.salt = 77

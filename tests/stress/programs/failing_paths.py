@@ -110,6 +110,22 @@ def strays():
         assert lab.read(out) in (mix(mix(5)), mix(7))
 
 
+def late_repair():
+    """The second piece proves the first, unless a call fails."""
+    lab = Lab()
+    scratch, pieces = lab.buffer(), []
+    for value in (5, 6):
+        weight, out = lab.buffer(value), lab.buffer()
+        with lab.capturing():
+            lab.launch("expand", LEGACY, scratch, weight)
+            lab.launch("gemm", lab.main, out, scratch)
+        pieces.append((lab.instantiate(), out, value))
+    for executable, out, value in pieces:
+        lab.write(scratch, 7)
+        lab.replay(executable)
+        assert lab.read(out) in (mix(mix(value)), mix(7))
+
+
 def held_back_strays():
     """On a blocking stream, the program's own capture fails."""
     lab = Lab(blocking=True)

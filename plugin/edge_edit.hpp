@@ -1,0 +1,42 @@
+// Changes a graph's edges as planned. In a graph of the program's, that lasts for one call.
+#pragma once
+
+#include "plugin/placement.hpp"
+
+namespace inlane {
+
+// Leaves child graphs alone. Throws if the driver refuses a step.
+void edit_edges(CUgraph graph, const Plan& plan, const Nodes& nodes);
+// Throws unless every node that the plan changes has the planned parents.
+void check_edges(const Plan& plan, const Nodes& nodes);
+
+// Its end restores the program's graph and those within it, down to the order of each node's parents. A graph
+// that gives no edge back keeps the links, and the plan becomes its leftover (see graph_facts.hpp).
+class EdgeEdit {
+ public:
+  explicit EdgeEdit(Placement placement) : placement_(std::move(placement)) {}
+  ~EdgeEdit();
+  EdgeEdit(const EdgeEdit&) = delete;
+  EdgeEdit& operator=(const EdgeEdit&) = delete;
+
+  // Not part of the constructor, so that an edit which fails halfway is undone too.
+  void apply();
+
+ private:
+  struct Undo {
+    CUgraph graph = nullptr;
+    std::vector<driver::Arc> links;  // if the plan only adds edges: those, last first
+    Nodes later{};                   // or else the nodes from the first changed one on,
+    std::vector<driver::Arc> own{};  // and the edges that they had
+
+    void run() const;
+  };
+
+  void apply(const Placement& placement);
+
+  Placement placement_;
+  std::vector<Undo> undos_;
+  bool complete_ = false;
+};
+
+}  // namespace inlane

@@ -1,0 +1,43 @@
+// What is known of a graph of the program's, whether or not it was captured.
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "plugin/plan.hpp"
+
+namespace inlane {
+
+struct GraphFacts {
+  std::map<CUuserObject, unsigned> user_objects;  // with the number of references that the graph holds
+  // The plan whose links the driver would not take back. From then on the graph goes to the driver as it is.
+  SharedPlan leftover;
+};
+
+using GraphFactsMap = std::unordered_map<CUgraph, GraphFacts>;
+
+// Threads may instantiate, clone or update from one graph at once. None may see another's edit.
+class GraphLocks {
+ public:
+  class Hold {
+   public:
+    Hold(GraphLocks& locks, CUgraph graph);
+    ~Hold();
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+
+   private:
+    GraphLocks& locks_;
+    CUgraph graph_;
+  };
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable released_;
+  std::vector<CUgraph> held_;
+};
+
+}  // namespace inlane
