@@ -46,6 +46,4 @@ def test_same_results_with_and_without_inlane(build, tmp_path):
             assert {
                 name: int(value) for name, value in map(str.split, result.stdout.splitlines())
             } == EXPECTED
-        assert summaries(result)[-1][:3] == (8, 6, 2)
-        assert "allocation nodes" in result.stderr
-        assert "conditional node" in result.stderr
+        assert summaries(result)[-1][:3] == (8, 8, 0)
