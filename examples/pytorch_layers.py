@@ -92,6 +92,7 @@ def trace(graph: torch.cuda.CUDAGraph) -> dict[str, float]:
     return {
         "kernels": len(kernels),
         "streams": len({k["args"]["stream"] for k in kernels}),
+        "main_chain_streams": len({k["args"]["stream"] for k in main}),
         "side_overlap": overlapping / len(side),
     }
 

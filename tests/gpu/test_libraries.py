@@ -20,14 +20,15 @@ def require(package):
 def test_pytorch_layers_go_from_130_streams_to_3():
     require("torch")
     command = [sys.executable, ROOT / "examples" / "pytorch_layers.py"]
-    plain, fixed = (
-        json.loads(run([*prefix, *command], driver="real").stdout) for prefix in ([], [*INLANE, "run", "--"])
-    )
-    print(plain, fixed)
-    assert (plain["streams"], fixed["streams"]) == (130, 3)
-    assert fixed["finite"]
-    assert (fixed["output"], fixed["kernels"]) == (plain["output"], plain["kernels"])
-    assert fixed["side_overlap"] > 0.8 * plain["side_overlap"] > 0
+    prefixes = [], [*INLANE, "run", "--"], [*INLANE, "run", "--passes", "+join-adjacent", "--"]
+    plain, linked, moved = (json.loads(run([*prefix, *command], driver="real").stdout) for prefix in prefixes)
+    print(plain, linked, moved)
+    assert (plain["streams"], linked["streams"], moved["streams"]) == (130, 3, 3)
+    assert moved["main_chain_streams"] == 1
+    for fixed in (linked, moved):
+        assert fixed["finite"]
+        assert (fixed["output"], fixed["kernels"]) == (plain["output"], plain["kernels"])
+        assert fixed["side_overlap"] > 0.8 * plain["side_overlap"] > 0
 
 
 @pytest.mark.parametrize(

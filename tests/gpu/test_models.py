@@ -85,7 +85,8 @@ def test_one_call_optimises_a_graph_with_no_preload(tmp_path):
 
 def test_module_names_reach_the_trace(tmp_path):
     trace, recorded, out = (tmp_path / f"{name}.json" for name in ("trace", "recorded", "out"))
-    outcome = case("labelled_trace", file=str(trace))
+    # With the main chain on one lane, a kernel's stream tells which branch it belongs to.
+    outcome = case("labelled_trace", file=str(trace), variables={"INLANE_PASSES": "+join-adjacent"})
     assert (outcome.value, outcome.recordings[0]["source"]["label"]) == (2, "mixed tokens=8")
     recorded.write_text(json.dumps(outcome.recordings[0]))
     run([*INLANE, "annotate", trace, recorded, "-o", out])

@@ -113,7 +113,8 @@ def test_inlane_needs_no_more_streams_than_the_hand_fix():
     assert len({run["output"] for runs in processes for run in runs.values()}) == 1
     early, half, late, fixed = (runs.popitem()[1] for runs in processes)
     assert early["kernels"] == half["kernels"] == late["kernels"] == fixed["kernels"]
-    assert fixed["streams"] <= late["streams"] < half["streams"] < early["streams"]
+    print(early, half, late, fixed)
+    assert fixed["streams"] <= 6 < late["streams"] < half["streams"] < early["streams"]
     assert fixed["statistics_overlap"] >= 0.9 * early["statistics_overlap"] > 0
 
 
