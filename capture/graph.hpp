@@ -78,7 +78,7 @@ inline constexpr const char* kRows = "rows";  // of a memset that has several, w
 inline constexpr const char* kPitch = "pitch";
 inline constexpr const char* kElementSize = "element_size";
 inline constexpr const char* kWasMemset = "was_memset";    // of a fill kernel
-inline constexpr const char* kHeadStart = "head_start";  // steps of priority that join-adjacent adds
+inline constexpr const char* kHeadStart = "head_start";    // steps of priority that join-adjacent adds
 inline constexpr const char* kPtxVersion = "ptx_version";  // 90 is sm_90
 
 // Of traced work, in microseconds.

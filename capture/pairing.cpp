@@ -115,11 +115,13 @@ std::vector<Order> pairings(const Topology& known, const Topology& given) {
   for (std::size_t tries = 0; tries < kMostPairings; ++tries) {
     Pairing whole = certain;
     if (std::ranges::equal(own.alike_sinks, turns, [&](const Order& sinks, const Order& partners) {
-          return std::ranges::equal(sinks, partners, [&](NodeIndex a, NodeIndex b) { return whole.pair(a, b); });
+          return std::ranges::equal(sinks, partners,
+                                    [&](NodeIndex a, NodeIndex b) { return whole.pair(a, b); });
         })) {
       found.push_back(std::move(whole.partner));
     }
-    if (std::ranges::none_of(turns, [](Order& sinks) { return std::ranges::next_permutation(sinks).found; })) {
+    if (std::ranges::none_of(turns,
+                             [](Order& sinks) { return std::ranges::next_permutation(sinks).found; })) {
       return found;
     }
   }

@@ -6,8 +6,8 @@
 
 namespace inlane {
 
-// Says why the graph that the driver got needs more lanes than its width, as a clause to follow "because". The
-// result is empty if it does not.
+// Says why the graph that the driver got needs more lanes than its width, as a clause to follow "because".
+// The result is empty if it does not.
 std::string why_above_width(const Recording& recording);
 
 }  // namespace inlane

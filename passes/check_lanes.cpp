@@ -52,9 +52,10 @@ std::vector<Finding> check_lanes(const Recording& recording) {
   if (const std::string why = why_above_width(recording); !why.empty()) {
     finding.fix += "It stays above its width, because " + why + ". ";
   }
-  finding.fix += join_adjacent_order(graph)
-                     ? "To fix the source, leave each fork where it is, and launch the side work right before its join."
-                     : "Launching the side work later would not help. Fewer side streams at each fork may.";
+  finding.fix +=
+      join_adjacent_order(graph)
+          ? "To fix the source, leave each fork where it is, and launch the side work right before its join."
+          : "Launching the side work later would not help. Fewer side streams at each fork may.";
   return {finding};
 }
 

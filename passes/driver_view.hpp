@@ -34,8 +34,8 @@ struct DriverView {
   }
 };
 
-// The order in which the driver takes up the nodes: that of their creation, except that a node whose parents came
-// later follows them as soon as it can. Throws InputError on a cycle.
+// The order in which the driver takes up the nodes: that of their creation, except that a node whose parents
+// came later follows them as soon as it can. Throws InputError on a cycle.
 Order visiting_order(const Dag& dag);
 
 // Were the graph's own nodes created in `order`. Throws InputError on a cycle.

@@ -27,7 +27,8 @@ class EarlierRivals {
   template <class Visit>
   void for_each(NodeIndex node, Visit visit) const {
     for (const Order& chain : order_.chains()) {
-      auto rival = std::ranges::partition_point(chain, [&](NodeIndex other) { return order_.reaches(other, node); });
+      auto rival =
+          std::ranges::partition_point(chain, [&](NodeIndex other) { return order_.reaches(other, node); });
       for (; rival != chain.end() && turn_[*rival] < turn_[node]; ++rival) {
         if (graph_.nodes[*rival].work.kind == NodeKind::kKernel) {
           visit(*rival);

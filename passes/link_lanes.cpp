@@ -42,8 +42,9 @@ std::size_t lower_bound_on_lanes(const FlatGraph& graph) {
 }
 
 std::vector<bool> closed_nodes(const Graph& graph, const Skeleton& skeleton, std::size_t pairings) {
-  std::vector<bool> closed = sinks_of(skeleton.dag()).size() > 1 ? ambiguous_nodes(topology_of(graph), pairings)
-                                                                 : std::vector<bool>(graph.nodes.size());
+  std::vector<bool> closed = sinks_of(skeleton.dag()).size() > 1
+                                 ? ambiguous_nodes(topology_of(graph), pairings)
+                                 : std::vector<bool>(graph.nodes.size());
   for (NodeIndex node = 0; node < closed.size(); ++node) {
     closed[node] = closed[node] || skeleton.nodes()[node].has_special_edge;
   }
@@ -51,7 +52,8 @@ std::vector<bool> closed_nodes(const Graph& graph, const Skeleton& skeleton, std
 }
 
 // The implied edges go from every node with more than `most_children`.
-Dag without_implied_edges(const Skeleton& graph, const Implications& implications, std::size_t most_children) {
+Dag without_implied_edges(const Skeleton& graph, const Implications& implications,
+                          std::size_t most_children) {
   const Dag& dag = graph.dag();
   const Dag firm = graph.firm_edges();
   const Reachability order(firm);
@@ -71,15 +73,16 @@ Dag without_implied_edges(const Skeleton& graph, const Implications& implication
 }
 
 bool breaks_chains(const Node& node) {
-  return !runs_as_kernel(node.work) && node.work.kind != NodeKind::kEmpty && node.work.kind != NodeKind::kChildGraph;
+  return !runs_as_kernel(node.work) && node.work.kind != NodeKind::kEmpty &&
+         node.work.kind != NodeKind::kChildGraph;
 }
 
-// A kernel that joins kernels from behind different nodes of other kinds is started by helpers, and these take the
-// lanes of its parents with them. An edge from the latest such node spares it the helpers.
+// A kernel that joins kernels from behind different nodes of other kinds is started by helpers, and these
+// take the lanes of its parents with them. An edge from the latest such node spares it the helpers.
 Dag without_merges(const Graph& graph, const Dag& edges, const Implications& implications) {
   const Order visits = visiting_order(edges);
-  // Both hold turns, counted from 1: where the run of kernels that leads to a node starts, and the last node of
-  // another kind on the way to it.
+  // Both hold turns, counted from 1: where the run of kernels that leads to a node starts, and the last node
+  // of another kind on the way to it.
   Order start(edges.size());
   Order breaker(edges.size());
   std::vector<Dag::Arc> arcs;
@@ -159,7 +162,8 @@ std::optional<Graph> with_own_nodes_linked(const Graph& graph, const Skeleton& s
     try_edges(without_implied_edges(skeleton, implications, 2), to_beat());
   }
   if (freedom.may_drop && is_mixed && to_beat() > floor) {
-    try_edges(without_merges(graph, without_implied_edges(skeleton, implications, 0), implications), to_beat());
+    try_edges(without_merges(graph, without_implied_edges(skeleton, implications, 0), implications),
+              to_beat());
   }
   return best.links.lanes < lanes ? std::optional(with_edges(graph, best)) : std::nullopt;
 }
@@ -194,7 +198,9 @@ Freedom freedom_in(const Graph& graph, bool may_drop) {
 
 std::optional<Graph> link_lanes(const Graph& graph) { return linked(graph, freedom_in(graph, true)); }
 
-std::optional<Graph> link_lanes_dropping_nothing(const Graph& graph) { return linked(graph, freedom_in(graph, false)); }
+std::optional<Graph> link_lanes_dropping_nothing(const Graph& graph) {
+  return linked(graph, freedom_in(graph, false));
+}
 
 std::vector<bool> closed_to_links(const Graph& graph) {
   return closed_nodes(graph, Skeleton(graph), freedom_in(graph, true).pairings);

@@ -7,10 +7,10 @@
 
 namespace inlane {
 
-// Adds links, so that work which would open a lane takes over one that has fallen idle. A link is an edge that
-// other edges already imply. Where that leaves many lanes, implied edges that open lanes are dropped too.
-// Nothing else changes, so neither does what can overlap, or which sibling starts first. Returns nothing if no
-// lane can be saved.
+// Adds links, so that work which would open a lane takes over one that has fallen idle. A link is an edge
+// that other edges already imply. Where that leaves many lanes, implied edges that open lanes are dropped
+// too. Nothing else changes, so neither does what can overlap, or which sibling starts first. Returns nothing
+// if no lane can be saved.
 std::optional<Graph> link_lanes(const Graph& graph);
 
 // The same, but every edge of the graph stays.

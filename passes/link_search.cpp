@@ -72,8 +72,8 @@ class LinkSearch {
     return {std::move(from), predict_lanes(flat, present_order(edges_.size()))};
   }
 
-  // The turn by which a node must have been handed a lane. Right after a parent with three or more children, a
-  // helper opens one for each child but the first.
+  // The turn by which a node must have been handed a lane. Right after a parent with three or more children,
+  // a helper opens one for each child but the first.
   [[nodiscard]] NodeIndex deadline_of(NodeIndex node) const {
     NodeIndex deadline = turn_[node];
     for (const NodeIndex parent : edges_.parents(node)) {
@@ -84,7 +84,8 @@ class LinkSearch {
     return deadline;
   }
 
-  // The latest of the best. A lane that its own children still need is worse, and so is one that needs a helper.
+  // The latest of the best. A lane that its own children still need is worse, and so is one that needs a
+  // helper.
   [[nodiscard]] NodeIndex best_idle_lane(const Order& idle, NodeIndex node, NodeIndex deadline) const {
     const auto merit = [&](NodeIndex giver) {
       const std::span<const NodeIndex> children = edges_.children(giver);
@@ -93,7 +94,8 @@ class LinkSearch {
     NodeIndex best = kNoLink;
     for (std::size_t i = idle.size(); i-- > idle.size() - std::min(idle.size(), kMostIdleLanesTried);) {
       const NodeIndex giver = idle[i];
-      if (turn_[giver] < deadline && (best == kNoLink || merit(giver) > merit(best)) && may_link(giver, node)) {
+      if (turn_[giver] < deadline && (best == kNoLink || merit(giver) > merit(best)) &&
+          may_link(giver, node)) {
         best = giver;
       }
     }
@@ -140,9 +142,11 @@ class LinkSearch {
     Order ended;
     for (const NodeIndex node : visits_) {
       if (first[lanes.of[node]] == node) {
-        const auto end = ended.rbegin() + static_cast<std::ptrdiff_t>(std::min(ended.size(), kMostIdleLanesTried));
-        const auto tail = std::find_if(
-            ended.rbegin(), end, [&](NodeIndex other) { return other != from[node] && may_link(other, node); });
+        const auto end =
+            ended.rbegin() + static_cast<std::ptrdiff_t>(std::min(ended.size(), kMostIdleLanesTried));
+        const auto tail = std::find_if(ended.rbegin(), end, [&](NodeIndex other) {
+          return other != from[node] && may_link(other, node);
+        });
         if (tail != end) {
           from[node] = *tail;
           ended.erase(tail.base() - 1);
@@ -193,9 +197,10 @@ class LinkSearch {
          ++draws) {
       // Every other draw is of a node that opens a lane.
       const auto opener = std::ranges::find(latest.lanes.of, random() % latest.lanes.count);
-      const auto node = static_cast<NodeIndex>(draws % 2 == 0 && opener != latest.lanes.of.end()
-                                                   ? static_cast<std::size_t>(opener - latest.lanes.of.begin())
-                                                   : random() % edges_.size());
+      const auto node =
+          static_cast<NodeIndex>(draws % 2 == 0 && opener != latest.lanes.of.end()
+                                     ? static_cast<std::size_t>(opener - latest.lanes.of.begin())
+                                     : random() % edges_.size());
       const Order links = other_links(latest, node);
       if (links.empty()) {
         continue;
@@ -226,7 +231,8 @@ Implications::Implications(const Skeleton& graph, std::vector<bool> closed)
     : full_(graph.full_edges()), order_(graph.dag()), closed_(std::move(closed)) {}
 
 bool Implications::implies(NodeIndex from, NodeIndex to) const {
-  return std::ranges::any_of(full_.children(from), [&](NodeIndex child) { return order_.reaches(child, to); });
+  return std::ranges::any_of(full_.children(from),
+                             [&](NodeIndex child) { return order_.reaches(child, to); });
 }
 
 Links find_links(const LinkProblem& problem) { return LinkSearch(problem).run(problem.thorough); }

@@ -58,7 +58,8 @@ bool replace_memsets(Graph& graph) {
     work = as_fill(work).value_or(work);
   }
   const Skeleton skeleton(filled);
-  const std::optional<Order> order = OrderRules(skeleton).nearest(present_order(dag.size()), std::move(stays));
+  const std::optional<Order> order =
+      OrderRules(skeleton).nearest(present_order(dag.size()), std::move(stays));
   if (order) {
     graph = reordered(filled, *order);
   }

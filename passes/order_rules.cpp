@@ -51,7 +51,8 @@ std::optional<Order> OrderRules::nearest(std::span<const NodeIndex> wanted, std:
     stays[node] = stays[node] || graph_.nodes()[node].fixed || (several_sinks && dag.children(node).empty());
   }
   // Those whose turn comes before one that stays have to stay too.
-  const auto last = std::ranges::find_if(std::views::reverse(turns_), [&](NodeIndex node) { return stays[node]; });
+  const auto last =
+      std::ranges::find_if(std::views::reverse(turns_), [&](NodeIndex node) { return stays[node]; });
   std::for_each(turns_.begin(), last.base(), [&](NodeIndex node) { stays[node] = true; });
   const auto is_staying = [&](NodeIndex node) -> bool { return stays[node]; };
   std::ranges::copy_if(present_order(dag.size()), std::back_inserter(order), is_staying);

@@ -13,12 +13,14 @@ class OrderRules {
   // The graph must outlive this.
   explicit OrderRules(const Skeleton& graph);
 
-  // The graph's edges, and one from each node that takes turns to the next. Their topological orders keep turns.
+  // The graph's edges, and one from each node that takes turns to the next. Their topological orders keep
+  // turns.
   [[nodiscard]] Dag edges_with_turns() const;
 
   // `wanted`, but beginning with the nodes that must not be created again, and those marked in `stays`.
   // Returns nothing if nodes that take turns would then change places.
-  [[nodiscard]] std::optional<Order> nearest(std::span<const NodeIndex> wanted, std::vector<bool> stays) const;
+  [[nodiscard]] std::optional<Order> nearest(std::span<const NodeIndex> wanted,
+                                             std::vector<bool> stays) const;
 
  private:
   const Skeleton& graph_;

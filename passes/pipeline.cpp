@@ -101,7 +101,8 @@ void pass_through(Recording& recording, std::string reason) {
   recording.after.reset();
 }
 
-std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording, const std::optional<std::string>& why_no_clone) {
+std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording,
+                                       const std::optional<std::string>& why_no_clone) {
   if (recording.source.origin == Origin::kTrace) {
     throw InputError("a trace has no edges, so no pass can run on it; use a recording or a DOT dump");
   }
@@ -122,7 +123,8 @@ std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& 
       continue;
     }
     try {
-      if (const std::optional<std::string> obstacle = obstacle_to(pass, recording.before, why_no_clone); !obstacle) {
+      if (const std::optional<std::string> obstacle = obstacle_to(pass, recording.before, why_no_clone);
+          !obstacle) {
         run_pass(pass, recording, lanes);
       } else if (pass.rewrite(recording.before, pass.seed)) {
         recording.reason = *obstacle;

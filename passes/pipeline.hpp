@@ -16,9 +16,9 @@ namespace inlane {
 std::vector<Pass> parse_pipeline(std::string_view list);
 
 // Runs `passes` on `recording.before` and fills in the passes, outcome, reason and `after`. A pass that
-// throws or fails verification makes the graph pass through. If the graph cannot be cloned, or the caller says
-// `why_no_clone`, only link-lanes runs, and the reason tells what held the others back. Returns the lanes of
-// `before` and `after` if the verifier has just predicted them.
+// throws or fails verification makes the graph pass through. If the graph cannot be cloned, or the caller
+// says `why_no_clone`, only link-lanes runs, and the reason tells what held the others back. Returns the
+// lanes of `before` and `after` if the verifier has just predicted them.
 std::optional<LaneCounts> run_pipeline(std::span<const Pass> passes, Recording& recording,
                                        const std::optional<std::string>& why_no_clone = std::nullopt);
 

@@ -179,7 +179,8 @@ Skeletons verify_only_order(const Graph& before, const Graph& after, bool allow_
   const Order turns = ids_in_turn(graphs.first);
   const Order new_turns = ids_in_turn(graphs.second);
   if (const auto moved = std::ranges::mismatch(turns, new_turns).in1; moved != turns.end()) {
-    require(false, *moved, "names an event or may wait on another GPU, and changed places with another such node");
+    require(false, *moved,
+            "names an event or may wait on another GPU, and changed places with another such node");
   }
   return graphs;
 }

@@ -25,8 +25,8 @@ class VerifierError : public std::runtime_error {
 //  - The lane model predicts fewer lanes.
 LaneCounts verify_links(const Graph& before, const Graph& after);
 
-// Throws VerifierError unless `after` is `before` with only its creation order and head starts changed, within
-// these limits:
+// Throws VerifierError unless `after` is `before` with only its creation order and head starts changed,
+// within these limits:
 //  - None of several sinks is created again. An update pairs nodes from the sinks, and the driver's order of
 //    sinks is hidden and changes when one is replaced.
 //  - The driver takes up event nodes, child graphs and nodes that may wait on another GPU in the same order.

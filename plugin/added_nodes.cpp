@@ -17,9 +17,10 @@ std::vector<Touch> needed_by(Process& state, const Plan& plan, const CaptureNote
   std::vector<Touch> needed;
   state.memory.with([&](const Memory& memory) {
     for (const auto& [id, stray] : plan.added) {
-      std::ranges::copy_if(notes.strays.at(stray).touches, std::back_inserter(needed), [&](const Touch& touch) {
-        return touch.block && touch.access.trusted() && !is_freed(memory, touch);
-      });
+      std::ranges::copy_if(notes.strays.at(stray).touches, std::back_inserter(needed),
+                           [&](const Touch& touch) {
+                             return touch.block && touch.access.trusted() && !is_freed(memory, touch);
+                           });
     }
   });
   return needed;
@@ -75,7 +76,8 @@ void switch_off_if_freed(Process& state, CUgraphExec executable) {
     }
     AddedNodes& added = entry->added;
     if (state.memory.with([&](const Memory& memory) {
-          return std::ranges::any_of(added.needed, [&](const Touch& touch) { return is_freed(memory, touch); });
+          return std::ranges::any_of(added.needed,
+                                     [&](const Touch& touch) { return is_freed(memory, touch); });
         })) {
       nodes = added.nodes;
       graph_name = added.graph_name;

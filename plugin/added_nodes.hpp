@@ -1,4 +1,5 @@
-// The nodes that a repair added to an executable. The program does not know of them, so it may free their buffers.
+// The nodes that a repair added to an executable. The program does not know of them, so it may free their
+// buffers.
 #pragma once
 
 #include "plugin/rewriter.hpp"

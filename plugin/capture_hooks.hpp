@@ -21,7 +21,8 @@ template <class... Rest>
 CUresult begin_capture(Next<CUstream, Rest...> next, CUstream stream, Rest... rest) {
   const CUresult status = next(stream, rest...);
   if (status == CUDA_SUCCESS) {
-    note_capture_began({next, stream}, (std::is_same_v<Rest, CUgraph> || ...) ? Target::kGivenGraph : Target::kNewGraph);
+    note_capture_began({next, stream},
+                       (std::is_same_v<Rest, CUgraph> || ...) ? Target::kGivenGraph : Target::kNewGraph);
   }
   return status;
 }

@@ -20,8 +20,8 @@ using PFN_cuCtxSynchronize_v13000 = CUresult (*)(CUcontext);
 using PFN_cuEventElapsedTime_v12080 = CUresult (*)(float*, CUevent, CUevent);
 // A recapture's mode, graph, callback and user data follow the stream.
 #if CUDA_VERSION < 13030
-using PFN_cuStreamBeginRecaptureToGraph_v13030 =
-    CUresult (*)(CUstream, CUstreamCaptureMode, CUgraph, void (*)(), void*);
+using PFN_cuStreamBeginRecaptureToGraph_v13030 = CUresult (*)(CUstream, CUstreamCaptureMode, CUgraph,
+                                                              void (*)(), void*);
 using PFN_cuStreamBeginRecaptureToGraph_v13030_ptsz = PFN_cuStreamBeginRecaptureToGraph_v13030;
 #endif
 #if CUDA_VERSION < 13040

@@ -51,7 +51,8 @@ void check(Status status, std::source_location where = std::source_location::cur
   }
   const std::string_view file = where.file_name();
   throw Error(std::string(status.symbol) + " failed with " + describe(status.code) + " at " +
-              std::string(file.substr(file.rfind('/') + 1)) + ":" + std::to_string(where.line()), status.code);
+                  std::string(file.substr(file.rfind('/') + 1)) + ":" + std::to_string(where.line()),
+              status.code);
 }
 
 // For the many calls that take a handle and fill in one result.
@@ -69,7 +70,8 @@ CUgraphNode add_node(CUgraph graph, auto... params) {
   return node;
 }
 
-// Given several edges, driver 580 applies the data of the first to all. So each call takes a run of equal ones.
+// Given several edges, driver 580 applies the data of the first to all. So each call takes a run of equal
+// ones.
 template <Symbol Name, class Function>
 void change_edges(CUgraph graph, std::span<const Arc> arcs) {
   std::vector<CUgraphNode> from;

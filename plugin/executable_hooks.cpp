@@ -73,8 +73,9 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUgraphNode*, char*, size_t> ne
 
 CUresult instantiate(Next<CUgraphExec*, CUgraph, unsigned long long> next, CUgraphExec* executable,
                      CUgraph graph, unsigned long long flags) {
-  return instantiate_through_passes(executable, graph, flags,
-                                    [&](CUgraph given, cuuint64_t more_flags) { return next(executable, given, flags | more_flags); });
+  return instantiate_through_passes(executable, graph, flags, [&](CUgraph given, cuuint64_t more_flags) {
+    return next(executable, given, flags | more_flags);
+  });
 }
 
 CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*> next,
@@ -83,13 +84,14 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*>
     return next(executable, graph, params);
   }
   const CUDA_GRAPH_INSTANTIATE_PARAMS original = *params;
-  return instantiate_through_passes(executable, graph, original.flags, [&](CUgraph given, cuuint64_t more_flags) {
-    *params = original;
-    params->flags |= more_flags;
-    const CUresult status = next(executable, given, params);
-    params->flags = original.flags;
-    return status;
-  });
+  return instantiate_through_passes(executable, graph, original.flags,
+                                    [&](CUgraph given, cuuint64_t more_flags) {
+                                      *params = original;
+                                      params->flags |= more_flags;
+                                      const CUresult status = next(executable, given, params);
+                                      params->flags = original.flags;
+                                      return status;
+                                    });
 }
 
 CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, CUstream stream) {

@@ -151,7 +151,9 @@ CUresult retain_user_object(Next<CUgraph, CUuserObject, unsigned, unsigned> next
                             CUuserObject object, unsigned count, unsigned flags) {
   const CUresult status = next(graph, object, count, flags);
   if (status == CUDA_SUCCESS) {
-    guarded([&] { process().graphs.with([&](GraphFactsMap& all) { all[graph].user_objects[object] += count; }); });
+    guarded([&] {
+      process().graphs.with([&](GraphFactsMap& all) { all[graph].user_objects[object] += count; });
+    });
   }
   return status;
 }

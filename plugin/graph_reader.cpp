@@ -22,7 +22,8 @@ bool is_temporary(const Touch& touch, const StrayNote& note) {
 
 // A freed tensor stays in PyTorch's cache, and the graph's own allocations come back with each launch.
 bool is_lost(const MemoryMap& memory, const Touch& touch) {
-  const BlockRef freed = touch.block && touch.access.trusted() ? memory.gone(touch.block, touch.access.address) : nullptr;
+  const BlockRef freed =
+      touch.block && touch.access.trusted() ? memory.gone(touch.block, touch.access.address) : nullptr;
   return freed && freed->buffer.kind != BufferKind::kTensor;
 }
 
@@ -106,7 +107,8 @@ class GraphReader {
     const NodeNote* note =
         notes != nullptr && notes->nodes.contains(handle) ? &notes->nodes.at(handle) : nullptr;
     // Before the first stray there are only notes under the checks, which must not change a repair.
-    const bool may_use_note = note != nullptr && (notes->strays.empty() || node.id >= notes->strays[0].stray.position);
+    const bool may_use_note =
+        note != nullptr && (notes->strays.empty() || node.id >= notes->strays[0].stray.position);
     const std::vector<Touch> touches =
         may_use_note && note->addresses == addresses_in(*call) ? note->touches : touches_of(*call);
     const Site site = note == nullptr ? Site{} : note->site;
@@ -222,7 +224,8 @@ std::vector<Stray> strays_of(const FinishedCapture& capture) {
         stray.obstacle = "the program destroyed nodes of the graph after the capture";
       } else if (note.code && note.code->is_unloaded()) {
         stray.obstacle = "the program has unloaded its code";
-      } else if (std::ranges::any_of(note.touches, [&](const Touch& touch) { return is_lost(memory.map, touch); })) {
+      } else if (std::ranges::any_of(note.touches,
+                                     [&](const Touch& touch) { return is_lost(memory.map, touch); })) {
         stray.obstacle = "the program has freed one of its buffers";
       }
     }

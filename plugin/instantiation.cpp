@@ -45,7 +45,8 @@ class Instantiation {
       if (status == CUDA_SUCCESS) {
         return status;
       }
-      guarded([&] { give_up("instantiating the rewritten graph failed with error " + std::to_string(status)); });
+      guarded(
+          [&] { give_up("instantiating the rewritten graph failed with error " + std::to_string(status)); });
     }
     return attempt(graph_, 0);
   }
@@ -54,7 +55,8 @@ class Instantiation {
     release_user_objects(clone_.graph.get());
     Rewrites::Entry entry{.plan = job_.plan ? job_.plan : facts_.leftover, .names = {.source = graph_}};
     if (job_.plan) {
-      entry.added = keep_added_nodes(state_, *job_.plan, job_.capture.notes, clone_, name_of(job_.recording.source));
+      entry.added =
+          keep_added_nodes(state_, *job_.plan, job_.capture.notes, clone_, name_of(job_.recording.source));
       entry.names.clone = std::move(clone_);
     }
     if (!pristine_.graph) {
@@ -84,13 +86,15 @@ class Instantiation {
       return "it is instantiated for launch from the device, which the lane model does not cover";
     }
     if (const char* name = unwrapped_entry()) {
-      return std::string("the program holds a form of ") + name + " that inlane cannot wrap; try a newer inlane";
+      return std::string("the program holds a form of ") + name +
+             " that inlane cannot wrap; try a newer inlane";
     }
     if (state_.captures.with([&](const Captures& captures) { return captures.is_open(graph_); })) {
       return "it is still being captured";
     }
     if (facts_.leftover) {
-      return "it still has the links of an earlier rewrite, since the driver takes none back from such a graph";
+      return "it still has the links of an earlier rewrite, since the driver takes none back from such a "
+             "graph";
     }
     if (!can_remove_edges(job_.recording.before) && driver::version() >= kFirstDriverToRecapture) {
       return "it has allocation nodes, so links would stay in it and get in the way of a recapture";
@@ -133,7 +137,8 @@ class Instantiation {
     job_.give_up(std::move(reason));
   }
 
-  // The executable has references of its own. Those of a clone would make an object outlive the program's last.
+  // The executable has references of its own. Those of a clone would make an object outlive the program's
+  // last.
   void release_user_objects(CUgraph clone) const {
     for (const auto& [object, count] : facts_.user_objects) {
       if (clone != nullptr) {

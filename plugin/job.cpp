@@ -41,14 +41,15 @@ void write_outcome(Process& state, const Job& job) {
   const Recording& recording = job.recording;
   if (!recording.reason.empty()) {
     const char* fate = recording.after ? " only has its lanes linked: " : " is passed through untouched: ";
-    state.log.write_once(LogLevel::kWarn, recording.reason, name_of(recording.source) + fate + recording.reason);
+    state.log.write_once(LogLevel::kWarn, recording.reason,
+                         name_of(recording.source) + fate + recording.reason);
   }
   if (state.log.shows(LogLevel::kDebug)) {
     const std::string why = job.was_read ? why_above_width(recording) : "";
-    state.log.write(LogLevel::kDebug, name_of(recording.source) + ": " + std::string(spelling(recording.outcome)) +
-                                          ", lanes " + std::to_string(job.lanes.before) + " -> " +
-                                          std::to_string(job.lanes.after) + " (predicted)" +
-                                          (why.empty() ? "" : ", above its width because " + why));
+    state.log.write(LogLevel::kDebug,
+                    name_of(recording.source) + ": " + std::string(spelling(recording.outcome)) + ", lanes " +
+                        std::to_string(job.lanes.before) + " -> " + std::to_string(job.lanes.after) +
+                        " (predicted)" + (why.empty() ? "" : ", above its width because " + why));
   }
 }
 
@@ -99,13 +100,12 @@ void read_job(Process& state, CUgraph graph, Job& job) {
   }
   say_if_driver_is_unchecked(state);
   job.capture = state.finished_capture(graph, true);
-  job.recording.before =
-      read_graph(graph, {.capture = &job.capture,
-                         .shared = state.shared_ranges(),
-                         .all_attributes = checks,
-                         .accesses = accesses,
-                         .watches = checks ? &job.watches : nullptr,
-                         .bare = !accesses && !goes_beyond(settings, {Licence::kLink})});
+  job.recording.before = read_graph(graph, {.capture = &job.capture,
+                                            .shared = state.shared_ranges(),
+                                            .all_attributes = checks,
+                                            .accesses = accesses,
+                                            .watches = checks ? &job.watches : nullptr,
+                                            .bare = !accesses && !goes_beyond(settings, {Licence::kLink})});
   job.was_read = true;
 }
 
@@ -131,7 +131,8 @@ void report(Process& state, CUgraphExec executable, Job& job, Strays strays) {
     for (const Watch& one : job.watches) {
       watch_blocks(state, {&one.touch, 1});
     }
-    state.watches.with([&](Watches& all) { all[executable] = {job.recording.source, job.file, job.watches}; });
+    state.watches.with(
+        [&](Watches& all) { all[executable] = {job.recording.source, job.file, job.watches}; });
   }
 }
 

@@ -44,11 +44,13 @@ Counterparts composed(const Counterparts& in_pristine, const Counterparts& in_cl
 CUgraphExec replace(Process& state, CUgraphExec old, const Waiting& waiting, const Job& job) {
   const driver::RelaxedScope relaxed;  // another capture may be open
   const driver::ContextScope scope(waiting.context);
-  RewrittenClone clone = rewrite_clone(place_as_read(waiting.pristine.get(), job.plan), job.capture.notes.get());
+  RewrittenClone clone =
+      rewrite_clone(place_as_read(waiting.pristine.get(), job.plan), job.capture.notes.get());
   // The stream for an upload may be gone, and the first launch uploads anyway.
   const cuuint64_t flags = job.flags & ~cuuint64_t{CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD};
   driver::OwnedExecutable fresh = driver::instantiate(clone.graph.get(), flags | job.plan->extra_flags());
-  AddedNodes added = keep_added_nodes(state, *job.plan, job.capture.notes, clone, name_of(job.recording.source));
+  AddedNodes added =
+      keep_added_nodes(state, *job.plan, job.capture.notes, clone, name_of(job.recording.source));
   state.rewrites.with([&](Rewrites& rewrites) {
     Rewrites::Entry* entry = rewrites.find(old);
     if (entry == nullptr || entry->waiting.get() != &waiting || entry->changed) {
@@ -71,7 +73,8 @@ CUgraphExec replace(Process& state, CUgraphExec old, const Waiting& waiting, con
 
 std::size_t count_added(const Job& job) { return job.plan ? job.plan->added.size() : 0; }
 
-CUgraphExec repair(Process& state, CUgraphExec executable, Waiting& waiting, std::span<const std::size_t> proven) {
+CUgraphExec repair(Process& state, CUgraphExec executable, Waiting& waiting,
+                   std::span<const std::size_t> proven) {
   Job& job = waiting.job;
   std::string obstacle;
   try {
@@ -106,7 +109,8 @@ void settle(Process& state, CUgraphExec executable, Waiting& waiting) {
   }
   if (!waits) {
     state.rewrites.with([&](Rewrites& rewrites) {
-      if (Rewrites::Entry* entry = rewrites.find(executable); entry != nullptr && entry->waiting.get() == &waiting) {
+      if (Rewrites::Entry* entry = rewrites.find(executable);
+          entry != nullptr && entry->waiting.get() == &waiting) {
         entry->waiting = nullptr;
         entry->names.in_pristine = {};
       }

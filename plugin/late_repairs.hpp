@@ -1,5 +1,5 @@
-// Executables whose strays wait for proof from later captures. An executable cannot gain nodes, so when the proof
-// comes, a new one is put behind the program's handle.
+// Executables whose strays wait for proof from later captures. An executable cannot gain nodes, so when the
+// proof comes, a new one is put behind the program's handle.
 #pragma once
 
 #include "plugin/job.hpp"

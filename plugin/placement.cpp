@@ -13,12 +13,15 @@ bool is_child_graph(CUgraphNode node) { return driver::type(node) == CU_GRAPH_NO
 // A partial pairing serves if the plan names none of the nodes that it leaves open, so any partners will do.
 std::optional<Nodes> paired_nodes(const Order& pairing, const Nodes& given, const Plan& plan) {
   const auto is_open = [&](NodeIndex id) { return id < pairing.size() && pairing[id] == kUnpaired; };
-  const auto has_open_end = [&](const Plan::Arc& arc) { return is_open(arc.child) || is_open(arc.edge.from); };
+  const auto has_open_end = [&](const Plan::Arc& arc) {
+    return is_open(arc.child) || is_open(arc.edge.from);
+  };
   const auto has_open_key = [&](const auto& entry) { return is_open(entry.first); };
   if (std::ranges::any_of(plan.dropped, has_open_end) || std::ranges::any_of(plan.linked, has_open_end) ||
       std::ranges::any_of(plan.fills, has_open_key) ||
-      std::ranges::any_of(plan.bodies,
-                          [&](const auto& body) { return has_open_key(body) && body.second->edits_anything(); })) {
+      std::ranges::any_of(plan.bodies, [&](const auto& body) {
+        return has_open_key(body) && body.second->edits_anything();
+      })) {
     return std::nullopt;
   }
   Nodes left = given;
@@ -60,7 +63,9 @@ std::vector<Placement> with_bodies(Placement outer) {
 
 }  // namespace
 
-bool Placement::operator==(const Placement& other) const { return nodes == other.nodes && bodies == other.bodies; }
+bool Placement::operator==(const Placement& other) const {
+  return nodes == other.nodes && bodies == other.bodies;
+}
 
 driver::Parent handle_of(const Edge& edge, const Nodes& nodes) {
   return {nodes.at(edge.from), {edge.data.from_port, edge.data.to_port, edge.data.type, {}}};
@@ -91,8 +96,8 @@ std::optional<Placement> place_in_order(CUgraph graph, const SharedPlan& plan) {
     }
   }
   for (const auto& [id, body] : plan->bodies) {
-    if (auto inner = is_child_graph(nodes[id]) ? place_in_order(driver::child_graph(nodes[id]), body)
-                                               : std::nullopt) {
+    if (auto inner =
+            is_child_graph(nodes[id]) ? place_in_order(driver::child_graph(nodes[id]), body) : std::nullopt) {
       placement.bodies.emplace_back(id, *std::move(inner));
     } else if (body->changes_anything()) {
       return std::nullopt;

@@ -63,11 +63,12 @@ Plan::Plan(const Graph& before, const Graph& after, CUcontext capture_context, P
     shape = topology_of(before);
   }
   reorders_ = kept < order.size() || any_body(&Plan::reorders);
-  in_place_ = !edits_nodes && !links_an_end(shape, linked) && !any_body(std::not_fn(&Plan::can_edit_in_place));
+  in_place_ =
+      !edits_nodes && !links_an_end(shape, linked) && !any_body(std::not_fn(&Plan::can_edit_in_place));
 }
 
-// A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To keep
-// their order, all from the first difference on are dropped.
+// A new edge goes to the end of a node's parents, and the last one fills the gap of one that is removed. To
+// keep their order, all from the first difference on are dropped.
 void Plan::change_parents(NodeIndex id, const EdgeList& from, const EdgeList& to) {
   parents.emplace(id, to);
   const auto [old_rest, new_rest] = std::ranges::mismatch(from, to);

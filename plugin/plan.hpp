@@ -9,7 +9,8 @@
 
 namespace inlane {
 
-// How head starts reach the driver, which only heeds the priorities of nodes under a flag of the instantiation.
+// How head starts reach the driver, which only heeds the priorities of nodes under a flag of the
+// instantiation.
 enum class Priorities : std::uint8_t {
   kAsTheyAre,
   kRaised,    // the program set the flag, so its priorities count too
@@ -32,9 +33,9 @@ struct Plan {
   std::map<NodeIndex, int> head_starts;
   Priorities priorities = Priorities::kAsTheyAre;
 
-  Order order;                  // all nodes, in their new creation order
-  std::size_t kept = 0;         // those after the first `kept` are created again
-  CUcontext context = nullptr;  // for copies and memsets
+  Order order;                                              // all nodes, in their new creation order
+  std::size_t kept = 0;                                     // those after the first `kept` are created again
+  CUcontext context = nullptr;                              // for copies and memsets
   std::map<NodeIndex, std::shared_ptr<const Plan>> bodies;  // for every child-graph node
 
   Plan(const Graph& before, const Graph& after, CUcontext capture_context, Priorities priorities_of_nodes);
@@ -61,6 +62,7 @@ struct Plan {
 using SharedPlan = std::shared_ptr<const Plan>;
 
 // `flags` are those with which the program instantiates.
-SharedPlan make_plan(const Graph& before, const Graph& after, CUcontext capture_context, cuuint64_t flags = 0);
+SharedPlan make_plan(const Graph& before, const Graph& after, CUcontext capture_context,
+                     cuuint64_t flags = 0);
 
 }  // namespace inlane

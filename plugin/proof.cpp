@@ -8,8 +8,8 @@
 namespace inlane {
 namespace {
 
-// While a stray waits, the arguments of every launch are read. A program that neither captures nor replays again
-// must not pay for that for good.
+// While a stray waits, the arguments of every launch are read. A program that neither captures nor replays
+// again must not pay for that for good.
 constexpr std::uint32_t kMostCallsWhileWaiting = 10'000;
 
 template <class Change>
@@ -36,7 +36,8 @@ void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id) {
   if (!state.settings.runs(kScratchStream) || (!strays && !attention::is_due(attention::kWaiting))) {
     return;
   }
-  // Notes on the nodes of a capture without strays only exist under the checks, which must not change a repair.
+  // Notes on the nodes of a capture without strays only exist under the checks, which must not change a
+  // repair.
   const Graph read = read_graph(graph, {.capture = strays ? &capture : nullptr, .accesses = true});
   if (strays) {
     const std::shared_ptr<const cuuint64_t> id = id_in_ledger(state, capture_id);
@@ -47,8 +48,9 @@ void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id) {
 }
 
 bool may_be_proven(Process& state, const FinishedCapture& capture) {
-  return capture.ledger_id &&
-         state.ledger.with([&](const StrayLedger& ledger) { return ledger.may_be_proven(*capture.ledger_id); });
+  return capture.ledger_id && state.ledger.with([&](const StrayLedger& ledger) {
+    return ledger.may_be_proven(*capture.ledger_id);
+  });
 }
 
 void note_use_outside_captures(Process& state, const Call& call) {

@@ -132,7 +132,8 @@ struct Application {
   RewrittenClone& into;
   Creation creation;
 
-  void apply(const Placement& placement, CUgraph target, std::span<const StrayNote> strays, CUgraphNode owner) {
+  void apply(const Placement& placement, CUgraph target, std::span<const StrayNote> strays,
+             CUgraphNode owner) {
     const Plan& plan = *placement.plan;
     const Nodes& own = placement.nodes;
     Nodes nodes(own.size());
@@ -174,8 +175,8 @@ struct Application {
       return fill == fills.end() ? copy_node(graph, nodes[id], plan.context)
                                  : fill_for(graph, nodes[id], fill->second);
     });
-    if (creation == Creation::kPlanned &&
-        !std::ranges::equal(driver::nodes(graph), plan.order, {}, {}, [&](NodeIndex id) { return nodes[id]; })) {
+    if (creation == Creation::kPlanned && !std::ranges::equal(driver::nodes(graph), plan.order, {}, {},
+                                                              [&](NodeIndex id) { return nodes[id]; })) {
       throw driver::Error("the driver's clone is not in the planned order");
     }
     return fills;
@@ -186,9 +187,9 @@ RewrittenClone carry_out(const Placement& placement, driver::OwnedGraph clone, c
                          Creation creation) {
   RewrittenClone result{std::move(clone), {}};
   result.counterparts.reserve(placement.nodes.size());
-  Application{result, creation}.apply(placement, result.graph ? result.graph.get() : placement.graph,
-                                      notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>(),
-                                      nullptr);
+  Application{result, creation}.apply(
+      placement, result.graph ? result.graph.get() : placement.graph,
+      notes != nullptr ? std::span(notes->strays) : std::span<const StrayNote>(), nullptr);
   return result;
 }
 

@@ -53,7 +53,8 @@ void Rewrites::put(TakenNames names) {
 Rewrites::Entries Rewrites::take(CUgraphExec executable) {
   Entries taken;
   taken.insert(entries_.extract(executable));
-  std::erase_if(replacements_, [&](const auto& pair) { return pair.first == executable || pair.second == executable; });
+  std::erase_if(replacements_,
+                [&](const auto& pair) { return pair.first == executable || pair.second == executable; });
   return taken;
 }
 

@@ -25,7 +25,8 @@ class Rewrites {
     AddedNodes added{};
     std::shared_ptr<Waiting> waiting{};
     bool changed = false;  // by the program, since it was instantiated
-    // Those that late repairs have replaced. The first is the program's handle, which must not be given out again.
+    // Those that late repairs have replaced. The first is the program's handle, which must not be given out
+    // again.
     std::vector<CUgraphExec> superseded{};
   };
   // Dropping these calls the driver, so they are handed out to be dropped after the lock.

@@ -41,7 +41,8 @@ std::shared_ptr<StrayCode> code_of(Process& state, CUfunction function, const st
 }
 
 CUresult unload_code(Next<CUmodule> next, CUmodule module) {
-  return unload_unless_claimed([&](const StrayCode& code) { return code.module() == module; }, [&] { return next(module); });
+  return unload_unless_claimed([&](const StrayCode& code) { return code.module() == module; },
+                               [&] { return next(module); });
 }
 
 // Asking a library for its module would load it into the current context, so the kernel's name has to serve.

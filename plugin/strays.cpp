@@ -175,7 +175,8 @@ bool adds_all_held_back(const Recording& recording) {
 void add_in_place(CUgraph graph, const Recording& recording, FinishedCapture& capture) {
   const Graph& after = recording.result();
   const SharedPlan plan = make_plan(recording.before, after, context_of(capture.record));
-  const Nodes added = rewrite_in_place(place_as_read(graph, plan), capture.notes.get(), Creation::kAsItIs).added;
+  const Nodes added =
+      rewrite_in_place(place_as_read(graph, plan), capture.notes.get(), Creation::kAsItIs).added;
   auto notes = std::make_shared<CaptureNotes>(*capture.notes);
   for (const Node& node : after.nodes) {
     if (node.stray) {
@@ -239,8 +240,7 @@ bool settle_held_back(Process& state, CUgraph graph, FinishedCapture& capture) {
   return false;
 }
 
-void report_strays(Process& state, CUgraph graph, const FinishedCapture& capture,
-                       const std::string& reason) {
+void report_strays(Process& state, CUgraph graph, const FinishedCapture& capture, const std::string& reason) {
   if (has_strays(capture)) {
     Recording recording = read_for_repair(state, graph, capture);
     pass_through(recording, reason);

@@ -25,7 +25,8 @@ struct UpdateCall {
 // The executable was made from an edited graph, so the new one gets the same edit before the driver sees it.
 class Update {
  public:
-  Update(Process& state, const UpdateCall& call) : state_(state), call_(call), hold_(state.graph_locks, call.graph) {
+  Update(Process& state, const UpdateCall& call)
+      : state_(state), call_(call), hold_(state.graph_locks, call.graph) {
     state.rewrites.with([&](Rewrites& rewrites) {
       if (const Rewrites::Entry* entry = rewrites.find(call.executable)) {
         plan_ = entry->plan;
@@ -56,20 +57,24 @@ class Update {
       watch_anew();
     }
     if (!repaired_) {
-      report_strays(state_, call_.graph, capture_, "the graph updates an executable, which cannot gain nodes");
+      report_strays(state_, call_.graph, capture_,
+                    "the graph updates an executable, which cannot gain nodes");
     }
     publish_dropped(state_, capture_);
   }
 
  private:
   [[nodiscard]] bool by_topology() const { return call_.creation == Creation::kAsItIs; }
-  [[nodiscard]] bool in_place() const { return plan_->can_edit_in_place() && (by_topology() || !plan_->reorders()); }
+  [[nodiscard]] bool in_place() const {
+    return plan_->can_edit_in_place() && (by_topology() || !plan_->reorders());
+  }
 
   [[nodiscard]] bool needs_edit() const {
-    return plan_ && (plan_->edits_anything() || !by_topology()) && !state_.graphs.with([&](const GraphFactsMap& all) {
-      const auto found = all.find(call_.graph);
-      return found != all.end() && found->second.leftover;
-    });
+    return plan_ && (plan_->edits_anything() || !by_topology()) &&
+           !state_.graphs.with([&](const GraphFactsMap& all) {
+             const auto found = all.find(call_.graph);
+             return found != all.end() && found->second.leftover;
+           });
   }
 
   void try_placements() {
@@ -120,7 +125,8 @@ class Update {
     for (CUgraphNode* node : call_.error_nodes) {
       if (node != nullptr) {
         auto entries = counterparts.entries();
-        const auto own = std::ranges::find(entries, *node, [](const auto& entry) { return entry.second.node; });
+        const auto own =
+            std::ranges::find(entries, *node, [](const auto& entry) { return entry.second.node; });
         *node = own == entries.end() ? nullptr : own->first;
       }
     }
@@ -188,8 +194,12 @@ CUresult update_by_topology(Next<CUgraphExec, CUgraph, CUgraphExecUpdateResultIn
   if (result == nullptr) {
     return attempt(graph);
   }
-  return update({executable, graph, Creation::kAsItIs, std::cref(attempt),
-                 {&result->errorNode, &result->errorFromNode}, &result->result});
+  return update({executable,
+                 graph,
+                 Creation::kAsItIs,
+                 std::cref(attempt),
+                 {&result->errorNode, &result->errorFromNode},
+                 &result->result});
 }
 
 }  // namespace inlane

@@ -25,14 +25,17 @@ constinit thread_local std::array<KnownStream, 4> t_known_streams;
 
 void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& given) {
   const bool checks = state.settings.checks();
-  const auto takes_notes = [&](const OpenCapture& capture) { return checks || !capture.notes.strays.empty(); };
+  const auto takes_notes = [&](const OpenCapture& capture) {
+    return checks || !capture.notes.strays.empty();
+  };
   bool wanted = false;
   state.with_open_capture(id, [&](const OpenCapture& capture) { wanted = takes_notes(capture); });
   std::optional<std::pair<Handle, NodeNote>> note;
   if (const auto info = wanted ? driver::try_capture_info(stream.handle) : std::nullopt;
       info && info->frontier.size() == 1) {
     const Call call = with_function(given);
-    note = {info->frontier[0], {addresses_in(call), touches_of(call), checks ? call_site() : Site{}, node_label()}};
+    note = {info->frontier[0],
+            {addresses_in(call), touches_of(call), checks ? call_site() : Site{}, node_label()}};
     if (checks) {
       watch_blocks(state, note->second.touches);
     }
@@ -78,7 +81,7 @@ bool watches_work() noexcept {
   const Process* state = existing_process();
   return state != nullptr &&
          (state->settings.follows_eager_work || state->capturing.load(std::memory_order_relaxed) ||
- attention::is_due(attention::kWaiting));
+          attention::is_due(attention::kWaiting));
 }
 
 std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept {

@@ -19,9 +19,11 @@ TEST(Pairings, IncludeTheTrueOneOfAShuffledGraph) {
     std::ranges::shuffle(order, random);
     const Order truth = positions_in(order);
     const auto agrees = [&](const Order& partners) {
-      return std::ranges::equal(partners, truth, [](NodeIndex a, NodeIndex b) { return a == b || a == kUnpaired; });
+      return std::ranges::equal(partners, truth,
+                                [](NodeIndex a, NodeIndex b) { return a == b || a == kUnpaired; });
     };
-    ASSERT_TRUE(std::ranges::any_of(pairings(topology_of(graph), topology_of(reordered(graph, order))), agrees))
+    ASSERT_TRUE(
+        std::ranges::any_of(pairings(topology_of(graph), topology_of(reordered(graph, order))), agrees))
         << round;
   }
 }

@@ -12,7 +12,9 @@
 namespace inlane::testing {
 namespace {
 
-std::size_t linked_lanes(const Graph& graph) { return predict_lanes(link_lanes(graph).value_or(graph)).count; }
+std::size_t linked_lanes(const Graph& graph) {
+  return predict_lanes(link_lanes(graph).value_or(graph)).count;
+}
 
 bool keeps_every_edge(const Graph& before, const Graph& after) {
   return std::ranges::equal(before.nodes, after.nodes, [](const Node& was, const Node& now) {

@@ -138,7 +138,9 @@ def test_a_declaration_supplies_missing_evidence(driver, options, declare):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
-    "settings", [{"kernels": [{"name": "expand", "scratch": [0]}]}, {"repair": ["stray-work:expand"]}], ids=str
+    "settings",
+    [{"kernels": [{"name": "expand", "scratch": [0]}]}, {"repair": ["stray-work:expand"]}],
+    ids=str,
 )
 def test_a_settings_file_gives_the_users_word(driver, settings, encoding, tmp_path):
     file = tmp_path / "inlane.json"
@@ -158,7 +160,10 @@ def test_a_settings_file_gives_the_users_word(driver, settings, encoding, tmp_pa
 )
 def test_risky_strays_are_reported_and_left_alone(driver, why, reason):
     outcome = case("risky", driver, why=why)
-    assert (outcome.value, outcome.logged) == (1, ["stray-work suspected" if why == "pageable" else "stray-work certain"])
+    assert (outcome.value, outcome.logged) == (
+        1,
+        ["stray-work suspected" if why == "pageable" else "stray-work certain"],
+    )
     assert reason in outcome.findings[0]["fix"]
 
 

@@ -67,7 +67,8 @@ CUgraphNode recapture(const CUstream_st& stream, const Work& work) {
   Capture& capture = *stream.capture;
   const std::vector<CUgraphNode>& nodes = capture.graph->nodes;
   const std::size_t next = capture.nodes.size();
-  if (next == nodes.size() || !std::ranges::equal(nodes[next]->parents, stream.frontier, {}, &Parent::node, &Parent::node)) {
+  if (next == nodes.size() ||
+      !std::ranges::equal(nodes[next]->parents, stream.frontier, {}, &Parent::node, &Parent::node)) {
     break_capture(capture, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   }
   nodes[next]->work = work;
@@ -83,8 +84,8 @@ void submit(CUstream_st& stream, const Work& work) {
     return;
   }
   require_valid(*stream.capture);
-  CUgraphNode node =
-      stream.capture->recaptures ? recapture(stream, work) : add_node(stream.capture->graph, work, stream.frontier);
+  CUgraphNode node = stream.capture->recaptures ? recapture(stream, work)
+                                                : add_node(stream.capture->graph, work, stream.frontier);
   stream.capture->nodes.insert(node);
   stream.frontier = {{node, {}}};
 }

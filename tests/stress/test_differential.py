@@ -17,7 +17,10 @@ def without_inlane(driver):
     return run(COMMAND, driver=driver).stdout.splitlines()
 
 
-@pytest.mark.parametrize("passes", ["", "+memset-kernel", "+join-adjacent", "+join-adjacent,+keep-edges", "+join-adjacent,+memset-kernel"])
+@pytest.mark.parametrize(
+    "passes",
+    ["", "+memset-kernel", "+join-adjacent", "+join-adjacent,+keep-edges", "+join-adjacent,+memset-kernel"],
+)
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_inlane_makes_no_difference(driver, passes):
     result = run(COMMAND, driver=driver, preload=True, INLANE_PASSES=passes)

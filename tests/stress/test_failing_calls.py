@@ -50,7 +50,10 @@ PATHS = {
 @pytest.mark.parametrize("path", PATHS)
 def test_so_it_does_on_the_other_paths(driver, path, tmp_path):
     variables = {
-        **{name: {"INLANE_PASSES": "+join-adjacent"} for name in ("event_nodes", "empty_nodes", "another_context")},
+        **{
+            name: {"INLANE_PASSES": "+join-adjacent"}
+            for name in ("event_nodes", "empty_nodes", "another_context")
+        },
         "unmovable_nodes": {"INLANE_OUT": tmp_path},
         "first_fill": {"INLANE_PASSES": "+memset-kernel"},
         "eager_work": {"INLANE_PASSES": "+eager-scratch"},

@@ -35,7 +35,9 @@ class Model:
             elif how == "chain":
                 lab.launch("unpack", stray, self.scratch + 4, weight)
                 lab.cu.cuMemcpyAsync(self.scratch, self.scratch + 4, 4, stray)
-            lab.launch("gemm", consumer or lab.main, output, self.scratch, self.bias, typed=False, cycles=cycles)
+            lab.launch(
+                "gemm", consumer or lab.main, output, self.scratch, self.bias, typed=False, cycles=cycles
+            )
 
     def right(self, how="kernel"):
         """Whether each product used its own weights."""
