@@ -31,8 +31,9 @@ std::optional<Order> order_with_fewer_lanes(const Skeleton& graph) {
   for (const Chains& chains : likely_chains(graph)) {
     const Order wanted = demand_order(edges, chains);
     std::vector<bool> on_main(size);
-    std::transform(chains.of.begin(), chains.of.end(), on_main.begin(),
-                   [](std::uint32_t chain) { return chain == Chains::kMain; });
+    for (std::size_t node = 0; node < size; ++node) {
+      on_main[node] = chains.of[node] == Chains::kMain;
+    }
     for (const std::vector<bool>& stays : {on_main, std::vector<bool>(size)}) {
       std::optional<Order> order = rules.nearest(wanted, stays);
       if (const std::size_t lanes = order ? predict_lanes(flat, *order).count : fewest; lanes < fewest) {

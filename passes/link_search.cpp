@@ -118,7 +118,7 @@ class LinkSearch {
       }
       if (giver != kNoLink) {
         has_given[giver] = true;
-        idle.erase(std::find(idle.rbegin(), idle.rend(), giver).base() - 1);
+        idle.erase(std::ranges::find(std::views::reverse(idle), giver).base() - 1);
       }
       if (!edges_.children(node).empty()) {
         idle.push_back(node);

@@ -231,9 +231,7 @@ StrayFlow trace_strays(const Graph& graph, const Timeline& timeline) {
   return FlowTracer(graph, timeline).run();
 }
 
-std::vector<StrayLedger::CaptureId> StrayLedger::add(CaptureId id, const Graph& graph) {
-  forget(id);
-  const Timeline timeline(graph);
+void StrayLedger::end_waits_disproved_by(const Timeline& timeline) {
   for (const Timeline::Step& step : timeline.steps()) {
     for (const Access& access : step.accesses) {
       if (access.trusted() && (step.is_stray ? !access.writes() : access.writes())) {
@@ -241,6 +239,12 @@ std::vector<StrayLedger::CaptureId> StrayLedger::add(CaptureId id, const Graph& 
       }
     }
   }
+}
+
+std::vector<StrayLedger::CaptureId> StrayLedger::add(CaptureId id, const Graph& graph) {
+  forget(id);
+  const Timeline timeline(graph);
+  end_waits_disproved_by(timeline);
   if (graph.strays.empty()) {
     return {};
   }

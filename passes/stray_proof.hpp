@@ -90,6 +90,7 @@ class StrayLedger {
 
   [[nodiscard]] bool proves(const Location& buffer, const StrayFlow::Target& target) const;
   void prove(CaptureId id, const StrayFlow& flow, std::span<const Location> buffers);
+  void end_waits_disproved_by(const Timeline& timeline);
   void end_wait(CaptureId id, const Location& buffer);
   void end_waits(const Access& access);
 
