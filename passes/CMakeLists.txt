@@ -29,6 +29,7 @@ add_library(inlane_passes STATIC
   scratch_stream.cpp
   serialize.cpp
   skeleton.cpp
+  stray_ledger.cpp
   stray_proof.cpp
   stray_verdict.cpp
   timeline.cpp

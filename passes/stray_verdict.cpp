@@ -99,11 +99,12 @@ class Judge {
     for (const auto& [location, target] : flow_.targets) {
       for (const StrayIndex stray : target.fills) {
         raise(stray, target.proven, Evidence::kProven);
+        // It must still be a fill, since the program may have pointed its consumer elsewhere by now.
+        raise(stray, graph_.strays[stray].proven, Evidence::kProvenElsewhere);
       }
     }
     std::vector<bool> chosen(verdicts_.size());
     for (std::size_t stray = verdicts_.size(); stray-- > 0;) {
-      raise(stray, graph_.strays[stray].proven, Evidence::kProvenElsewhere);
       raise(stray, is_requested(stray), Evidence::kRequested);
       raise(stray, is_declared(stray), Evidence::kDeclared);
       chosen[stray] = has_evidence(stray);

@@ -21,6 +21,7 @@ add_library(inlane_plugin OBJECT
   intercept.cpp
   job.cpp
   late_repairs.cpp
+  leftover_links.cpp
   loader.cpp
   log.cpp
   memory_hooks.cpp

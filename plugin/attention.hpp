@@ -10,7 +10,7 @@ namespace inlane::attention {
 inline constexpr std::uint8_t kCapture = 1;   // one is open
 inline constexpr std::uint8_t kSettings = 2;  // the checks are on, or eager work is followed
 inline constexpr std::uint8_t kSummary = 4;   // its line is due at some launch
-inline constexpr std::uint8_t kWaiting = 8;   // a stray waits for proof
+inline constexpr std::uint8_t kProof = 8;     // a stray waits for proof, or has a provisional one
 inline constexpr std::uint8_t kRepairs = 16;  // some executable has been given nodes
 
 inline constinit std::atomic<std::uint8_t> g_reasons = 0;

@@ -110,7 +110,9 @@ EdgeEdit::~EdgeEdit() {
         if (error.code() != CUDA_ERROR_NOT_SUPPORTED || !complete_) {
           throw;
         }
-        process().graphs.with([&](GraphFactsMap& all) { all[placement_.graph].leftover = placement_.plan; });
+        process().graphs.with([&](GraphFactsMap& all) {
+          std::ranges::copy(undo.links, std::back_inserter(all[placement_.graph].leftover_links));
+        });
       }
     });
   }

@@ -11,7 +11,7 @@ void edit_edges(CUgraph graph, const Plan& plan, const Nodes& nodes);
 void check_edges(const Plan& plan, const Nodes& nodes);
 
 // Its end restores the program's graph and those within it, down to the order of each node's parents. A graph
-// that gives no edge back keeps the links, and the plan becomes its leftover (see graph_facts.hpp).
+// that gives no edge back keeps the links (see leftover_links.hpp).
 class EdgeEdit {
  public:
   explicit EdgeEdit(Placement placement) : placement_(std::move(placement)) {}

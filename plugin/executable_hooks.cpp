@@ -95,11 +95,11 @@ CUresult instantiate(Next<CUgraphExec*, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS*>
 }
 
 CUresult launch_graph(Next<CUgraphExec, CUstream> next, CUgraphExec executable, CUstream stream) {
-  if (attention::is_due(attention::kWaiting)) {
-    guarded([&] { stop_waiting_for_proof(process()); });
+  if (attention::is_due(attention::kProof)) {
+    guarded([&] { note_graph_launch(process()); });
   }
   if (attention::is_due(attention::kRepairs)) {
-    guarded([&] { switch_off_if_freed(process(), executable); });
+    guarded([&] { switch_off_if_harmful(process(), executable); });
   }
   if (Process* state = existing_process(); state != nullptr && state->settings.checks()) {
     guarded([&] { check_watches(*state, executable); });

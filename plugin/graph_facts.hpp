@@ -7,14 +7,14 @@
 #include <unordered_map>
 #include <vector>
 
-#include "plugin/plan.hpp"
+#include "plugin/driver.hpp"
 
 namespace inlane {
 
 struct GraphFacts {
   std::map<CUuserObject, unsigned> user_objects;  // with the number of references that the graph holds
-  // The plan whose links the driver would not take back. From then on the graph goes to the driver as it is.
-  SharedPlan leftover;
+  // The links that the driver would not take back. While it has any, the graph goes to the driver as it is.
+  std::vector<driver::Arc> leftover_links;
 };
 
 using GraphFactsMap = std::unordered_map<CUgraph, GraphFacts>;

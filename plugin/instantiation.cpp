@@ -6,9 +6,11 @@
 #include "passes/editability.hpp"
 #include "plugin/edge_edit.hpp"
 #include "plugin/failures.hpp"
+#include "plugin/graph_reader.hpp"
 #include "plugin/intercept.hpp"
 #include "plugin/job.hpp"
 #include "plugin/late_repairs.hpp"
+#include "plugin/leftover_links.hpp"
 #include "plugin/proof.hpp"
 
 namespace inlane {
@@ -53,10 +55,13 @@ class Instantiation {
 
   void finish(CUgraphExec executable) {
     release_user_objects(clone_.graph.get());
-    Rewrites::Entry entry{.plan = job_.plan ? job_.plan : facts_.leftover, .names = {.source = graph_}};
+    Rewrites::Entry entry{.plan = job_.plan, .names = {.source = graph_}};
+    if (!facts_.leftover_links.empty()) {
+      entry.plan = plan_of_leftover(graph_, read_graph(graph_, {.bare = true}), facts_.leftover_links);
+    }
     if (job_.plan) {
       entry.added =
-          keep_added_nodes(state_, *job_.plan, job_.capture.notes, clone_, name_of(job_.recording.source));
+          keep_added_nodes(state_, *job_.plan, job_.capture, clone_, name_of(job_.recording.source));
       entry.names.clone = std::move(clone_);
     }
     if (!pristine_.graph) {
@@ -68,13 +73,11 @@ class Instantiation {
     auto waiting = std::make_shared<Waiting>(std::move(job_), std::move(pristine_.graph));
     entry.names.in_pristine = std::move(pristine_.counterparts);
     entry.waiting = waiting;
-    {
-      const std::scoped_lock lock(state_.late_repairs);
-      put(executable, std::move(entry));
-      guarded([&] { waiting->context = driver::current_context(); });
-      report(state_, executable, waiting->job, Strays::kWaiting);
-    }
-    settle_waiting(state_);
+    const std::scoped_lock lock(state_.late_repairs);
+    put(executable, std::move(entry));
+    guarded([&] { waiting->context = driver::current_context(); });
+    report(state_, executable, waiting->job, Strays::kWaiting);
+    settle(state_, executable, *waiting);
   }
 
   void fail() const { publish_dropped(state_, job_.capture); }
@@ -92,7 +95,7 @@ class Instantiation {
     if (state_.captures.with([&](const Captures& captures) { return captures.is_open(graph_); })) {
       return "it is still being captured";
     }
-    if (facts_.leftover) {
+    if (!facts_.leftover_links.empty()) {
       return "it still has the links of an earlier rewrite, since the driver takes none back from such a "
              "graph";
     }

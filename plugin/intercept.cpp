@@ -12,6 +12,7 @@
 #include "plugin/eager.hpp"
 #include "plugin/executable_hooks.hpp"
 #include "plugin/graph_hooks.hpp"
+#include "plugin/leftover_links.hpp"
 #include "plugin/loader.hpp"
 #include "plugin/memory_hooks.hpp"
 #include "plugin/settings.hpp"
@@ -87,7 +88,7 @@ consteval std::uint8_t reasons_for(std::string_view hook) {
       "launch_kernel", "launch_configured", "copy_bytes",       "copy_rows",     "set_elements",
       "set_rows",      "record_event",      "wait_event",       "destroy_event", "await_stream",
       "await_event",   "await_context",     "ask_about_capture"};
-  constexpr std::uint8_t kFollowed = attention::kCapture | attention::kSettings | attention::kWaiting;
+  constexpr std::uint8_t kFollowed = attention::kCapture | attention::kSettings | attention::kProof;
   if (hook == "launch_graph") {
     return kFollowed | attention::kSummary | attention::kRepairs;
   }

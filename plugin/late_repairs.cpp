@@ -49,8 +49,7 @@ CUgraphExec replace(Process& state, CUgraphExec old, const Waiting& waiting, con
   // The stream for an upload may be gone, and the first launch uploads anyway.
   const cuuint64_t flags = job.flags & ~cuuint64_t{CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD};
   driver::OwnedExecutable fresh = driver::instantiate(clone.graph.get(), flags | job.plan->extra_flags());
-  AddedNodes added =
-      keep_added_nodes(state, *job.plan, job.capture.notes, clone, name_of(job.recording.source));
+  AddedNodes added = keep_added_nodes(state, *job.plan, job.capture, clone, name_of(job.recording.source));
   state.rewrites.with([&](Rewrites& rewrites) {
     Rewrites::Entry* entry = rewrites.find(old);
     if (entry == nullptr || entry->waiting.get() != &waiting || entry->changed) {
@@ -99,6 +98,12 @@ CUgraphExec repair(Process& state, CUgraphExec executable, Waiting& waiting,
   return executable;
 }
 
+auto all_waiting(Process& state) {
+  return state.rewrites.with([](const Rewrites& rewrites) { return rewrites.waiting(); });
+}
+
+}  // namespace
+
 void settle(Process& state, CUgraphExec executable, Waiting& waiting) {
   const bool waits = may_be_proven(state, waiting.job.capture);  // asked first, so that no proof is missed
   const std::vector<std::size_t> proven = take_up_proof(waiting.job);
@@ -118,12 +123,6 @@ void settle(Process& state, CUgraphExec executable, Waiting& waiting) {
     state.reporter.settle(waiting.job.recording);
   }
 }
-
-auto all_waiting(Process& state) {
-  return state.rewrites.with([](const Rewrites& rewrites) { return rewrites.waiting(); });
-}
-
-}  // namespace
 
 void settle_waiting(Process& state) {
   const std::scoped_lock lock(state.late_repairs);

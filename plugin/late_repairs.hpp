@@ -15,7 +15,10 @@ struct Waiting {
   CUcontext context = nullptr;  // of the instantiation
 };
 
-// Repairs those whose proof has come, and reports those for which none can come any more.
+// Repairs the executable if its proof has come, and reports it if none can come any more. The caller holds
+// `late_repairs`.
+void settle(Process& state, CUgraphExec executable, Waiting& waiting);
+// The same for all that wait.
 void settle_waiting(Process& state);
 
 // These say what was left unrepaired, of an executable that is destroyed and of a process that ends.

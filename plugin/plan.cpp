@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "passes/editability.hpp"
+
 namespace inlane {
 namespace {
 
@@ -61,6 +63,9 @@ Plan::Plan(const Graph& before, const Graph& after, CUcontext capture_context, P
       !added.empty() || !fills.empty() || !head_starts.empty() || priorities == Priorities::kReplaced;
   if (edits_nodes || !parents.empty() || any_body(&Plan::edits_anything)) {
     shape = topology_of(before);
+    for (const Node& node : can_remove_edges(before) ? std::span<const Node>() : before.nodes) {
+      kinds.push_back(node.work.kind);
+    }
   }
   reorders_ = kept < order.size() || any_body(&Plan::reorders);
   in_place_ =

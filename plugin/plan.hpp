@@ -32,6 +32,7 @@ struct Plan {
   std::map<NodeIndex, Fill> fills;  // the memsets that are created again as kernels
   std::map<NodeIndex, int> head_starts;
   Priorities priorities = Priorities::kAsTheyAre;
+  std::vector<NodeKind> kinds;  // of the program's nodes, if its graph gives no edge back
 
   Order order;                                              // all nodes, in their new creation order
   std::size_t kept = 0;                                     // those after the first `kept` are created again

@@ -9,7 +9,7 @@
 #include "capture/arguments.hpp"
 #include "capture/eager_order.hpp"
 #include "capture/shared_memory.hpp"
-#include "passes/stray_proof.hpp"
+#include "passes/stray_ledger.hpp"
 #include "plugin/attention.hpp"
 #include "plugin/captures.hpp"
 #include "plugin/graph_facts.hpp"

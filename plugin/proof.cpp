@@ -14,11 +14,15 @@ constexpr std::uint32_t kMostCallsWhileWaiting = 10'000;
 
 template <class Change>
 void change_ledger(Process& state, Change change) {
-  state.ledger.with([&](StrayLedger& ledger) {
+  const bool wait_ended = state.ledger.with([&](StrayLedger& ledger) {
+    const std::uint64_t before = ledger.waits_ended();
     change(ledger);
-    attention::set(attention::kWaiting, ledger.is_waiting());
+    attention::set(attention::kProof, ledger.is_watching());
+    return ledger.waits_ended() != before;
   });
-  settle_waiting(state);
+  if (wait_ended) {
+    settle_waiting(state);
+  }
 }
 
 std::shared_ptr<const cuuint64_t> id_in_ledger(Process& state, cuuint64_t capture_id) {
@@ -33,7 +37,7 @@ std::shared_ptr<const cuuint64_t> id_in_ledger(Process& state, cuuint64_t captur
 void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id) {
   const FinishedCapture capture = state.finished_capture(graph, false);
   const bool strays = has_strays(capture);
-  if (!state.settings.runs(kScratchStream) || (!strays && !attention::is_due(attention::kWaiting))) {
+  if (!state.settings.runs(kScratchStream) || (!strays && !attention::is_due(attention::kProof))) {
     return;
   }
   // Notes on the nodes of a capture without strays only exist under the checks, which must not change a
@@ -54,16 +58,18 @@ bool may_be_proven(Process& state, const FinishedCapture& capture) {
 }
 
 void note_use_outside_captures(Process& state, const Call& call) {
-  if (++state.calls_while_waiting > kMostCallsWhileWaiting) {
-    stop_waiting_for_proof(state);
-    return;
-  }
+  const bool waited_enough = ++state.calls_while_waiting > kMostCallsWhileWaiting;
   const std::vector<Access> accesses = accesses_of(touches_of(with_function(call)));
-  change_ledger(state, [&](StrayLedger& ledger) { ledger.note_eager_work(accesses); });
+  change_ledger(state, [&](StrayLedger& ledger) {
+    ledger.note_eager_work(accesses);
+    if (waited_enough) {
+      ledger.stop_waiting();
+    }
+  });
 }
 
-void stop_waiting_for_proof(Process& state) {
-  change_ledger(state, [](StrayLedger& ledger) { ledger.stop_waiting(); });
+void note_graph_launch(Process& state) {
+  change_ledger(state, [](StrayLedger& ledger) { ledger.note_graph_launch(); });
 }
 
 }  // namespace inlane

@@ -1,4 +1,4 @@
-// Keeps the process's ledger of proof (see passes/stray_proof.hpp) up with what the program does.
+// Keeps the process's ledger of proof (see passes/stray_ledger.hpp) up with what the program does.
 #pragma once
 
 #include "plugin/calls.hpp"
@@ -11,8 +11,8 @@ void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id);
 
 bool may_be_proven(Process& state, const FinishedCapture& capture);
 
-// These two are only needed while attention::kWaiting is due.
+// These two are only needed while attention::kProof is due.
 void note_use_outside_captures(Process& state, const Call& call);
-void stop_waiting_for_proof(Process& state);
+void note_graph_launch(Process& state);
 
 }  // namespace inlane

@@ -6,6 +6,7 @@
 #include "plugin/edge_edit.hpp"
 #include "plugin/failures.hpp"
 #include "plugin/graph_reader.hpp"
+#include "plugin/node_reader.hpp"
 #include "plugin/process.hpp"
 #include "plugin/strays.hpp"
 
@@ -19,7 +20,7 @@ struct UpdateCall {
   Creation creation = Creation::kPlanned;
   std::function<CUresult(CUgraph)> attempt;
   std::array<CUgraphNode*, 2> error_nodes{};
-  const CUgraphExecUpdateResult* result = nullptr;
+  CUgraphExecUpdateResult* result = nullptr;
 };
 
 // The executable was made from an edited graph, so the new one gets the same edit before the driver sees it.
@@ -50,7 +51,7 @@ class Update {
   void finish() {
     if (is_edited_ && !added_.nodes.empty()) {
       guarded([&] {
-        renew_added_nodes(state_, call_.executable, *plan_, added_, repaired_ ? capture_.notes : nullptr);
+        renew_added_nodes(state_, call_.executable, *plan_, added_, repaired_ ? capture_ : FinishedCapture{});
       });
     }
     if (state_.settings.checks()) {
@@ -73,12 +74,15 @@ class Update {
     return plan_ && (plan_->edits_anything() || !by_topology()) &&
            !state_.graphs.with([&](const GraphFactsMap& all) {
              const auto found = all.find(call_.graph);
-             return found != all.end() && found->second.leftover;
+             return found != all.end() && !found->second.leftover_links.empty();
            });
   }
 
   void try_placements() {
     const std::optional<Placement> in_order = place_in_order(call_.graph, plan_);
+    if (in_order && refuse_other_kinds(*in_order)) {
+      return;
+    }
     if (in_order && is_repaired_alike()) {
       try_placement(*in_order, capture_.notes.get());
       repaired_ = status_ == CUDA_SUCCESS;
@@ -99,6 +103,30 @@ class Update {
       status_ = call_.attempt(driver::create_graph().get());
       own_nodes({});
     }
+  }
+
+  // Links that would stay must not go into a graph that is sure to be refused, since the program may offer it
+  // to another executable next.
+  bool refuse_other_kinds(const Placement& placement) {
+    const std::vector<NodeKind>& wanted = plan_->kinds;
+    std::vector<NodeKind> kinds;
+    NodeReader reader({}, NodeReader::Detail::kBare);
+    for (CUgraphNode node : std::span(placement.nodes).first(wanted.size())) {
+      kinds.push_back(reader.read(node, nullptr).kind);
+    }
+    if (std::ranges::is_permutation(kinds, wanted)) {
+      return false;
+    }
+    status_ = call_.attempt(driver::create_graph().get());
+    if (status_ == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE && call_.result != nullptr) {
+      own_nodes({});
+      *call_.result = CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
+      if (call_.error_nodes[0] != nullptr) {
+        *call_.error_nodes[0] =
+            *(placement.nodes.begin() + (std::ranges::mismatch(kinds, wanted).in1 - kinds.begin()));
+      }
+    }
+    return true;
   }
 
   // Links in the wrong places can only make the topology differ.

@@ -69,7 +69,7 @@ CUresult submit_outside_captures(Process& state, Stream stream, const Call& call
   if (status == CUDA_SUCCESS && state.capturing) {
     guarded([&] { note_stray(state, stream, call); });
   }
-  if (status == CUDA_SUCCESS && attention::is_due(attention::kWaiting) && !state.this_thread_captures()) {
+  if (status == CUDA_SUCCESS && attention::is_due(attention::kProof) && !state.this_thread_captures()) {
     guarded([&] { note_use_outside_captures(state, call); });
   }
   return status;
@@ -81,7 +81,7 @@ bool watches_work() noexcept {
   const Process* state = existing_process();
   return state != nullptr &&
          (state->settings.follows_eager_work || state->capturing.load(std::memory_order_relaxed) ||
-          attention::is_due(attention::kWaiting));
+          attention::is_due(attention::kProof));
 }
 
 std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept {

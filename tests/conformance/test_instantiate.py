@@ -182,6 +182,46 @@ def test_a_graph_with_allocation_nodes_can_be_used_again(cu):
     second.check(executable)
 
 
+def test_a_graph_with_allocation_nodes_can_grow_after_its_instantiation(cu):
+    first, second = with_allocation_nodes(cu), with_allocation_nodes(cu)
+    cu.cuGraphExecDestroy(cu.instantiate(first.graph))
+    for program in (first, second):
+        cu.new("cuGraphAddEmptyNode", program.graph, cuda.handles(cu.nodes(program.graph)[-1:]), 1)
+    executable = cu.instantiate(first.graph)
+    cu.cuGraphExecUpdate_v2(executable, second.graph, cuda.UpdateResult())
+    second.check(executable)
+
+
+def test_a_graph_with_allocation_nodes_takes_any_edge_that_the_program_has_not_added(cu):
+    program = with_allocation_nodes(cu)
+    nodes = cu.nodes(program.graph)
+    own = {(parent, node) for node in nodes for parent, _ in cu.parents(node)}
+    cu.cuGraphExecDestroy(cu.instantiate(program.graph))
+    edges = [(a, b) for i, a in enumerate(nodes) for b in nodes[i + 1 : i + 7] if (a, b) not in own]
+    for a, b in edges:
+        arguments = program.graph, cuda.handles([a]), cuda.handles([b]), None, 1
+        assert [cu.status("cuGraphAddDependencies_v2", *arguments) == 0 for _ in range(2)] == [True, False]
+    program.check(cu.instantiate(program.graph))
+
+
+def test_a_graph_with_allocation_nodes_fits_one_executable_after_another_refused_it(cu):
+    def record(memsets):
+        program = Program(cu)
+        with program.capturing():
+            pointer = cu.new("cuMemAllocAsync", 256, program.streams[0])
+            program.layers(3, side_work=program.memset if memsets else None)
+            cu.cuMemFreeAsync(pointer, program.streams[0])
+        return program
+
+    cache = [cu.instantiate(record(memsets).graph) for memsets in (False, True)]
+    for memsets in (False, True):
+        program, info = record(memsets), cuda.UpdateResult()
+        assert cu.status("cuGraphExecUpdate_v2", cache[not memsets], program.graph, info) != 0
+        assert info.error_node in cu.nodes(program.graph)
+        cu.cuGraphExecUpdate_v2(cache[memsets], program.graph, info)
+        program.check(cache[memsets])
+
+
 def test_a_graph_can_be_recaptured_after_its_instantiation():
     cu = cuda.Cuda()
     if not hasattr(cu.library, "cuStreamBeginRecaptureToGraph"):

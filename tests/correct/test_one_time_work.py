@@ -15,6 +15,8 @@ from support.processes import DRIVERS, needs_gpu
         "lazy_zero_per_layer",
         "lazy_seed_per_layer",
         "placeholder_inputs",
+        "example_input_per_batch_size",
+        "recapture_for_a_new_checkpoint",
         "lazy_load_then_hot_update",
         "snapshot_before_first_replay",
         "calibration_on_first_use",

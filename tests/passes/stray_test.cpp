@@ -8,7 +8,7 @@
 #include "passes/checks.hpp"
 #include "passes/pipeline.hpp"
 #include "passes/registry.hpp"
-#include "passes/stray_proof.hpp"
+#include "passes/stray_ledger.hpp"
 #include "passes/stray_verdict.hpp"
 #include "tests/support/captures.hpp"
 
@@ -228,6 +228,7 @@ TEST(StrayVerdict, NothingMovesIntoAnEditedGraph) {
 
 TEST(StrayVerdict, ProofFromOtherCapturesLiftsNoCaution) {
   EXPECT_EQ(piece(kA).with(&Stray::proven, true).fates(), "M");
+  EXPECT_EQ(Program().stray({out(kScratch), in(kA)}).with(&Stray::proven, true).node({in(kB)}).fates(), "-");
   EXPECT_EQ(piece(kA).with(&Stray::proven, true).waiting_for_peers().fates(), "r");
 }
 
@@ -330,23 +331,23 @@ class Ledger : public ::testing::Test {
 };
 
 TEST_F(Ledger, AFillWaitsForOneFromAnotherSource) {
-  EXPECT_TRUE(ledger.empty());
+  EXPECT_FALSE(ledger.is_watching());
   EXPECT_THAT(add(1, piece(kA)), IsEmpty());
   EXPECT_THAT(add(2, piece(kA)), IsEmpty());
   EXPECT_THAT(add(3, Program().copy(kScratch, kB).use()), IsEmpty());
-  EXPECT_TRUE(ledger.may_be_proven(1) && ledger.is_waiting() && !ledger.empty());
+  EXPECT_TRUE(ledger.may_be_proven(1) && ledger.is_watching());
   EXPECT_THAT(ledger.proven(1), IsEmpty());
   EXPECT_THAT(add(4, piece(kB)), ElementsAre(1, 2, 3));
   for (const StrayLedger::CaptureId id : {1U, 2U, 3U, 4U}) {
     EXPECT_THAT(ledger.proven(id), ElementsAre(true));
   }
-  EXPECT_FALSE(ledger.may_be_proven(1) || ledger.is_waiting() || ledger.empty());
+  EXPECT_FALSE(ledger.may_be_proven(1));
 }
 
 TEST_F(Ledger, OnlyAConsumedFillOfAnUnspoiledBufferWaits) {
   add(1, Program().stray({out(kScratch), in(kA)}));
   add(2, piece(kA).node({out(kScratch)}));
-  EXPECT_TRUE(ledger.empty());
+  EXPECT_FALSE(ledger.is_watching());
 }
 
 TEST_F(Ledger, ProvesPiecesAndFullGraphsInEitherOrder) {
@@ -365,13 +366,72 @@ TEST_F(Ledger, ProvesPiecesAndFullGraphsInEitherOrder) {
 TEST_F(Ledger, AProvenBufferStaysProvenForCapturesThatDoNotSpoilIt) {
   add(1, series());
   ledger.note_eager_work(std::vector{in(kScratch)});
-  ledger.stop_waiting();
-  ledger.forget(1);
+  ledger.note_graph_launch();
   add(2, piece(kA).node({out(kScratch)}));
   add(3, Program().memset(kOther).copy(kStage, kA).project(kStage));
-  EXPECT_THAT(ledger.proven(1), IsEmpty());
   EXPECT_THAT(ledger.proven(2), IsEmpty());
   EXPECT_THAT(ledger.proven(3), ElementsAre(false, true, true));
+}
+
+TEST_F(Ledger, AProofEndsWithTheLastCaptureThatFillsItsBuffer) {
+  add(1, series());
+  add(2, piece(kA));
+  ledger.forget(1);
+  add(3, Program().memset(kScratch).use());
+  EXPECT_THAT(ledger.proven(3), ElementsAre(true));
+  ledger.forget(2);
+  ledger.forget(3);
+  add(4, Program().memset(kScratch).use());
+  EXPECT_THAT(ledger.proven(4), IsEmpty());
+}
+
+TEST_F(Ledger, ProofFromTwoCapturesIsWithdrawnIfTheProgramWritesTheBuffer) {
+  const auto survives = [&](std::initializer_list<std::vector<Access>> calls) {
+    ledger = {};
+    add(1, piece(kA));
+    add(2, piece(kB));
+    ledger.note_graph_launch();
+    for (const std::vector<Access>& call : calls) {
+      ledger.note_eager_work(call);
+    }
+    EXPECT_EQ(ledger.is_withdrawn(2), ledger.proven(1).empty());
+    EXPECT_EQ(ledger.is_withdrawn(2), !ledger.is_watching());
+    return !ledger.is_withdrawn(1);
+  };
+  EXPECT_TRUE(survives({{out(kScratch), in(kA)}, {hidden(kScratch)}, {in(kB), out(kScratch)}}));
+  EXPECT_TRUE(survives({{in(kScratch)}, {doubtful(kScratch)}, {out(kA)}}));
+  EXPECT_FALSE(survives({{out(kScratch), in(kC)}}));
+  EXPECT_FALSE(survives({{out(kScratch)}}));
+  EXPECT_FALSE(survives({{hidden(kScratch)}}));
+}
+
+TEST_F(Ledger, ProofFromTwoCapturesIsWithdrawnIfOneIsDroppedBeforeAnyLaunch) {
+  for (const bool launched : {false, true}) {
+    ledger = {};
+    add(1, piece(kA));
+    add(2, piece(kB));
+    if (launched) {
+      ledger.note_graph_launch();
+    }
+    ledger.forget(1);
+    ledger.note_graph_launch();
+    EXPECT_EQ(ledger.is_withdrawn(2), !launched);
+  }
+}
+
+TEST_F(Ledger, OneCapturesProofAndTheUsersWordAreNeverWithdrawn) {
+  const auto survives = [&](const Program& third) {
+    ledger = {};
+    add(1, piece(kA));
+    add(2, piece(kB));
+    add(3, third);
+    add(4, Program().node({out(kScratch)}));
+    return !ledger.is_withdrawn(1);
+  };
+  EXPECT_FALSE(survives(piece(kC)));
+  EXPECT_TRUE(survives(series()));
+  EXPECT_FALSE(ledger.is_watching());
+  EXPECT_TRUE(survives(piece(kC).with(&Stray::requested, true)));
 }
 
 TEST_F(Ledger, AWaitEndsOnceTheFillMayHaveServedItsPurpose) {
@@ -380,7 +440,7 @@ TEST_F(Ledger, AWaitEndsOnceTheFillMayHaveServedItsPurpose) {
     add(1, piece(kA));
     between();
     const bool waits = ledger.may_be_proven(1);
-    EXPECT_EQ(ledger.empty(), !waits);
+    EXPECT_EQ(ledger.is_watching(), waits);
     EXPECT_EQ(add(3, piece(kB)).empty(), !waits);
     return !ledger.proven(3).empty();
   };
@@ -391,7 +451,7 @@ TEST_F(Ledger, AWaitEndsOnceTheFillMayHaveServedItsPurpose) {
   EXPECT_FALSE(still_proves([&] { add(2, Program().copy(kOther, kScratch)); }));
   EXPECT_TRUE(still_proves([&] { ledger.forget(2); }));
   EXPECT_FALSE(still_proves([&] { ledger.forget(1); }));
-  EXPECT_FALSE(still_proves([&] { ledger.stop_waiting(); }));
+  EXPECT_FALSE(still_proves([&] { ledger.note_graph_launch(); }));
 }
 
 TEST_F(Ledger, ACaptureWaitsForEachOfItsBuffers) {

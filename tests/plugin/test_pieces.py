@@ -35,6 +35,18 @@ def test_a_piece_that_the_program_has_used_is_left_and_reported(driver, between)
     assert ("changed the executable" in outcome.findings[0]["fix"]) == (between == "change")
 
 
+@pytest.mark.parametrize(
+    ("use", "word", "kept"),
+    [("eager pass", "", True), ("write", "", False), ("write", "stray-work:expand", True)],
+)
+def test_proof_across_captures_holds_until_the_program_writes_the_buffer(driver, use, word, kept):
+    outcome = case(
+        "used_after_the_captures", driver, use=use, record=False, variables={"INLANE_REPAIR": word}
+    )
+    assert outcome.value == [kept] * 3
+    assert ("its proof no longer holds" in outcome.log) != kept
+
+
 def test_a_skipped_piece_is_left_and_reported(driver):
     outcome = case("one_expansion_each", driver, variables={"INLANE_SKIP": 1})
     assert outcome.value == [False, True, True]

@@ -67,6 +67,44 @@ def placeholder_inputs():
     return [device.read(output) for output in outputs], [mix(9)] * 2
 
 
+def _prime_one_graph_each(device, buffer, sources, output):
+    """Each capture converts its own source into the buffer, which its graph then reads."""
+    convert, gemm = Mix(device, "convert"), Mix(device, "gemm")
+    graphs = []
+    for source in sources:
+        with device.capturing():
+            convert(DEFAULT_STREAM, buffer, source)
+            gemm(device.main, output, buffer)
+        graphs.append(device.graph)
+    return graphs
+
+
+def example_input_per_batch_size():
+    """Two batch sizes share a static input. The real input comes after a replay that only warms up."""
+    device = Device()
+    x, y = device.buffer(), device.buffer()
+    graphs = _prime_one_graph_each(device, x, [device.buffer(1), device.buffer(2)], y)
+    executables, outputs = list(map(device.cu.instantiate, graphs)), []
+    device.replay(executables[0])
+    for executable in executables:
+        device.write(x, 9)
+        device.replay(executable)
+        outputs.append(device.read(y))
+    return outputs, [mix(9)] * 2
+
+
+def recapture_for_a_new_checkpoint():
+    """Weights are converted on first use. The first graph is never launched, and the staging is reused."""
+    device = Device()
+    weights, y, staging = device.buffer(), device.buffer(), device.buffer(2)
+    old, new = _prime_one_graph_each(device, weights, [device.buffer(1), staging], y)
+    executable = device.cu.instantiate(new)
+    device.cu.cuGraphDestroy(old)
+    device.write(staging, 77)
+    device.replay(executable)
+    return device.read(y), mix(mix(2))
+
+
 def lazy_load_then_hot_update():
     """Two layers load their tied weights on first use. Later the server updates the weights in place."""
     device = Device()

@@ -58,6 +58,21 @@ def one_expansion_each(between=None):
     return pieces.right()
 
 
+def used_after_the_captures(use):
+    """Each graph is destroyed once it is instantiated, as PyTorch does."""
+    pieces = Pieces()
+    for index in range(3):
+        pieces.lab.cu.cuGraphDestroy(pieces.capture(index))
+    pieces.right()
+    if use == "eager pass":
+        for index in range(3):
+            pieces.project(index)
+    else:
+        pieces.lab.write(pieces.scratch, 5)
+    pieces.lab.cu.cuCtxSynchronize()
+    return pieces.right()
+
+
 def no_second_piece(end):
     pieces = Pieces(1)
     pieces.capture(0)
@@ -85,7 +100,6 @@ def handle_of_a_replaced_executable():
 
     info = cuda.UpdateResult()
     cu.cuGraphExecUpdate_v2(first, graphs[1], info)
-    lab.write(pieces.scratch, 0)
     lab.replay(first)
     result["updated"] = lab.read(pieces.outputs[1]) == mix(mix(11))
 
