@@ -21,16 +21,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Most of the time goes on headers, so compiling and linting several sources at once is some three times faster.
-# Names in unnamed namespaces must therefore differ within a folder.
+# Names in unnamed namespaces must therefore differ within a top-level folder.
 option(INLANE_UNITY_BUILD "Compile several sources at once" ON)
-# With few cores, nothing is gained by splitting a folder.
-include(ProcessorCount)
-ProcessorCount(cores)
-if(cores GREATER 4)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
-else()
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -ffunction-sections -fdata-sections
                     -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= $<$<BOOL:${INLANE_WERROR}>:-Werror>)
 # GCC 12 reports these falsely inside std::string, std::optional and Boost's small_vector.

@@ -5,19 +5,20 @@
 
 #include <system_error>
 
-#include "capture/declarations.hpp"
-#include "capture/error.hpp"
-#include "capture/input.hpp"
-#include "capture/recording_file.hpp"
-#include "capture/spelling.hpp"
-#include "passes/above_width.hpp"
-#include "passes/checks.hpp"
-#include "passes/diff.hpp"
-#include "passes/lane_openers.hpp"
-#include "passes/overview.hpp"
-#include "passes/pipeline.hpp"
-#include "passes/traced.hpp"
-#include "passes/words.hpp"
+#include "capture/importers/input.hpp"
+#include "capture/kernels/collectives.hpp"
+#include "capture/kernels/declarations.hpp"
+#include "capture/recording/phrases.hpp"
+#include "capture/recording/recording_file.hpp"
+#include "capture/recording/spelling.hpp"
+#include "capture/support/error.hpp"
+#include "passes/checks/above_width.hpp"
+#include "passes/checks/checks.hpp"
+#include "passes/checks/lane_openers.hpp"
+#include "passes/diff/diff.hpp"
+#include "passes/diff/trace_matching.hpp"
+#include "passes/pipeline/overview.hpp"
+#include "passes/pipeline/pipeline.hpp"
 
 namespace py = pybind11;
 using namespace inlane;
@@ -97,6 +98,7 @@ void register_analyses(py::module_& module) {
     return diff(a.result(), a.source.origin, b.result(), b.source.origin);
   });
   module.attr("UNMATCHED") = kUnmatched;
+  module.def("plain_json", plain_json);
   module.def("match_launch", match_launch);
   module.def("read_input", [](std::string_view text, const Progress& progress) {
     Input input = read_input(text, progress);
@@ -172,6 +174,12 @@ PYBIND11_MODULE(_core, module) {
 
   py::class_<Recording>(module, "Recording")
       .def_static("from_json", recording_from_json)
+      .def("add_traits",
+           [](Recording& recording) {
+             for (Node& node : recording.before.nodes) {
+               add_traits(node.work);
+             }
+           })
       .def_readonly("source", &Recording::source)
       .def_readonly("passes", &Recording::passes)
       .def_readonly("reason", &Recording::reason)
@@ -191,7 +199,16 @@ PYBIND11_MODULE(_core, module) {
       .def("save", [](const Recording& recording, const std::string& path) { save(recording, path); });
 
   register_analyses(module);
+  // It reads the file as the library does, so that the two cannot disagree.
   module.def("suppressed_by",
-             [](std::string_view settings) { return settings_from_json(settings).suppress; });
+             [](const std::string& path) { return settings_from_json(read_file(path)).suppress; });
+  module.def("passes", [] {
+    std::vector<std::tuple<std::string, std::string_view, bool>> rows;
+    for (const Pass& pass : registry()) {
+      rows.emplace_back(std::string(pass.name) + (pass.takes_seed ? "[=SEED]" : ""), pass.description,
+                        pass.on_by_default);
+    }
+    return rows;
+  });
   module.def("check_passes", [](std::string_view list) { parse_pipeline(list); });
 }

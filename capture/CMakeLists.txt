@@ -1,27 +1,11 @@
-add_library(inlane_capture STATIC
-  arguments.cpp
-  collectives.cpp
-  dag.cpp
-  declarations.cpp
-  dot_syntax.cpp
-  dump_label.cpp
-  dump_reader.cpp
-  eager_order.cpp
-  finding.cpp
-  graph.cpp
-  input.cpp
-  kernel_facts.cpp
-  kernel_name.cpp
-  memory_map.cpp
-  pairing.cpp
-  reachability.cpp
-  recorder.cpp
-  recording_file.cpp
-  recording_reader.cpp
-  recording_writer.cpp
-  shared_memory.cpp
-  text.cpp
-  trace_reader.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(inlane_capture STATIC ${sources})
 set_target_properties(inlane_capture PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 target_include_directories(inlane_capture PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(inlane_capture PUBLIC Boost::headers PRIVATE nlohmann_json::nlohmann_json)
+
+# spdlog and fmt are compiled in from their headers, so that the library needs neither at run time.
+set(spdlog_definitions $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>)
+target_include_directories(inlane_capture SYSTEM PUBLIC
+  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(inlane_capture PUBLIC $<FILTER:${spdlog_definitions},EXCLUDE,FMT_SHARED> FMT_HEADER_ONLY)

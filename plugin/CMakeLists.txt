@@ -1,64 +1,32 @@
-add_library(inlane_plugin OBJECT
-  added_nodes.cpp
-  c_api.cpp
-  calls.cpp
-  capture_end.cpp
-  capture_hooks.cpp
-  child_process.cpp
-  dlsym_hook.cpp
-  driver.cpp
-  eager.cpp
-  edge_edit.cpp
-  executable_hooks.cpp
-  failures.cpp
-  fill.cpp
-  frame_names.cpp
-  graph_facts.cpp
-  graph_hooks.cpp
-  graph_reader.cpp
-  inspection.cpp
-  instantiation.cpp
-  intercept.cpp
-  job.cpp
-  late_repairs.cpp
-  leftover_links.cpp
-  loader.cpp
-  log.cpp
-  memory_hooks.cpp
-  node_reader.cpp
-  placement.cpp
-  plan.cpp
-  process.cpp
-  proof.cpp
-  replayer.cpp
-  reporting.cpp
-  rewriter.cpp
-  rewrites.cpp
-  settings.cpp
-  sharing_hooks.cpp
-  sites.cpp
-  stray_code.cpp
-  strays.cpp
-  summary.cpp
-  torch_hooks.cpp
-  updates.cpp
-  watches.cpp
-  work_hooks.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(inlane_plugin OBJECT ${sources})
 target_link_libraries(inlane_plugin PUBLIC inlane_passes inlane_cuda_headers)
 set_target_properties(inlane_plugin PROPERTIES UNITY_BUILD ${INLANE_UNITY_BUILD})
 # These are slow enough to gain more from running side by side.
-set_source_files_properties(intercept.cpp log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(intercept/intercept.cpp system/log.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # It needs an object of its own, so that a test can have the linker stand between it and driver.cpp.
-set_source_files_properties(loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(system/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Link-time optimisation cannot see the symbols that the assembly stubs define and use.
 target_compile_options(inlane_plugin PRIVATE -fno-lto -fno-plt)
 
-# spdlog and fmt are compiled in from their headers, so that the library needs neither at run time.
-set(spdlog_definitions $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>)
-target_include_directories(inlane_plugin SYSTEM PRIVATE
-  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(inlane_plugin PRIVATE
-  $<FILTER:${spdlog_definitions},EXCLUDE,FMT_SHARED> FMT_HEADER_ONLY INLANE_RELEASE="${PROJECT_VERSION}")
+target_compile_definitions(inlane_plugin PRIVATE INLANE_RELEASE="${PROJECT_VERSION}")
+
+# GCC keeps libbacktrace among its own files. Only that one header is copied, since Clang cannot use the others.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(gcc ${CMAKE_CXX_COMPILER})
+else()
+  set(gcc gcc)
+endif()
+execute_process(COMMAND ${gcc} -print-file-name= OUTPUT_VARIABLE gcc_files OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_library(INLANE_BACKTRACE_LIBRARY NAMES libbacktrace.a HINTS ${gcc_files} CMAKE_FIND_ROOT_PATH_BOTH)
+find_file(INLANE_BACKTRACE_HEADER backtrace.h HINTS ${gcc_files}/include CMAKE_FIND_ROOT_PATH_BOTH)
+if(NOT INLANE_BACKTRACE_LIBRARY OR NOT INLANE_BACKTRACE_HEADER)
+  message(FATAL_ERROR "inlane needs libbacktrace.a and backtrace.h. On Debian and Ubuntu they come with GCC. "
+                      "Elsewhere, name them with -DINLANE_BACKTRACE_LIBRARY=... and -DINLANE_BACKTRACE_HEADER=...")
+endif()
+configure_file(${INLANE_BACKTRACE_HEADER} backtrace/backtrace.h COPYONLY)
+target_include_directories(inlane_plugin SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/backtrace)
+target_link_libraries(inlane_plugin INTERFACE ${INLANE_BACKTRACE_LIBRARY})
 
 # It is loaded into programs with any libstdc++ or none, so it carries a hidden copy of its own.
 function(inlane_add_preload target)

@@ -9,7 +9,7 @@ add_executable(unit_tests
   capture/pairing_test.cpp
   capture/recorder_test.cpp
   capture/recording_test.cpp
-  capture/shared_memory_test.cpp
+  capture/remote_memory_test.cpp
   passes/join_adjacent_test.cpp
   passes/lane_model_test.cpp
   passes/link_lanes_test.cpp
@@ -20,7 +20,7 @@ add_executable(unit_tests
   passes/verifier_test.cpp
   plugin/summary_test.cpp
   support/captures.cpp
-  ../plugin/summary.cpp)
+  ../plugin/state/summary.cpp)
 target_link_libraries(unit_tests PRIVATE inlane_passes GTest::gmock GTest::gtest_main)
 
 add_executable(pass_benchmark benchmarks/pass_benchmark.cpp support/captures.cpp)

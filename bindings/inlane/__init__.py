@@ -4,11 +4,13 @@ from importlib.metadata import version
 
 from inlane._builder import GraphBuilder
 from inlane._core import InputError
-from inlane._declare import declare_kernel, declare_scratch
-from inlane._diff import Diff, Difference, GraphDiff, diff, diff_ranks
+from inlane._diff.compare import Diff, diff, diff_ranks
+from inlane._diff.model import Difference, GraphDiff
 from inlane._graph import Finding, Graph, Node, load, load_all
-from inlane._labels import label, label_modules
-from inlane._library import (
+from inlane._live.declare import declare_kernel, declare_scratch
+from inlane._live.graphs import Optimized, assert_graph, optimize, read
+from inlane._live.labels import label, label_modules
+from inlane._live.library import (
     NotPreloadedError,
     NotPreloadedWarning,
     Totals,
@@ -17,8 +19,7 @@ from inlane._library import (
     lib_path,
     totals,
 )
-from inlane._live import Optimized, assert_graph, optimize, read
-from inlane._verify import Verdict, verify
+from inlane._live.verify import Verdict, verify
 
 __all__ = [
     "Diff",
@@ -52,3 +53,6 @@ __all__ = [
     "verify",
 ]
 __version__ = version("inlane")
+
+# A notebook shows a graph as its report. That is built on Graph, so it is attached here.
+Graph._repr_html_ = lambda graph: diff(graph)._repr_html_()  # type: ignore[attr-defined]

@@ -94,4 +94,6 @@ class GraphBuilder:
             "outcome": "unchanged",
             "before": {"nodes": self._nodes, "waits": self._waits},
         }
-        return Graph(Recording.from_json(json.dumps(recording).encode())).optimize("none")
+        built = Recording.from_json(json.dumps(recording).encode())
+        built.add_traits()
+        return Graph(built).optimize("none")

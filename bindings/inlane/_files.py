@@ -1,8 +1,7 @@
 """Reads recordings, DOT dumps, traces and settings from files and folders."""
 
 import gzip
-import json
-import re
+import os
 import sys
 import zlib
 from collections.abc import Iterator
@@ -15,7 +14,6 @@ from inlane._text import printable
 
 _MIB = 1 << 20
 _LARGEST = 4096 * _MIB
-_LARGEST_UNLESS_TRACE = 1024 * _MIB
 _MOST_COMPRESSION = 200  # far more than gzip gains on a real trace
 _LONG_READ = 16 * _MIB
 _SUFFIXES = (".json", ".dot", ".gv", ".gz")
@@ -58,16 +56,9 @@ def _naming(path: Path) -> Iterator[None]:
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path}: its gzip data is damaged") from error
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise InputError(f"{path}: inlane cannot read it: it is not Unicode text") from error
+        raise InputError(f"{path}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _is_no_trace(start: bytes) -> bool:
-    """Whether a file's start already tells. If not, read_input decides once it has the whole."""
-    return b'"inlane-recording"' in start or re.match(rb"\s*(strict )?digraph", start) is not None
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -84,8 +75,6 @@ def _read_bytes(path: Path) -> bytes:
             total += len(chunk)
             if total > _LARGEST:
                 raise too_large
-            if max(size, total) > _LARGEST_UNLESS_TRACE and _is_no_trace(chunks[0][:_MIB]):
-                raise InputError("it is larger than 1 GiB, which only a trace may be")
             if packed and file.seekable():
                 if total > 4 * _LONG_READ + _MOST_COMPRESSION * file.tell():
                     raise InputError(f"it unpacks to more than {_MOST_COMPRESSION} times its size")
@@ -94,13 +83,9 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> bytes:
-    """As UTF-8. PyTorch's profiler is known to write stray bytes into names, so a trace may have those."""
+    """As valid UTF-8. PyTorch's profiler is known to write stray bytes into names."""
     with _naming(path):
-        data = _read_bytes(path)
-        encoding = json.detect_encoding(data)
-        if encoding == "utf-8" and data.isascii():
-            return data
-        return data.decode(encoding, "replace" if b'"traceEvents"' in data else "strict").encode()
+        return _read_bytes(path).decode("utf-8-sig", "replace").encode()
 
 
 def read_file(path: Path) -> Input:
@@ -129,6 +114,5 @@ def read_recordings(path: Path) -> Iterator[tuple[Path, Recording]]:
 
 def read_suppressions(settings: Path) -> list[str]:
     """It checks the whole settings file."""
-    text = read_text(settings)
     with _naming(settings):
-        return suppressed_by(text)
+        return suppressed_by(os.fsencode(settings))

@@ -54,6 +54,9 @@ class Finding:
     count: int
     nodes: tuple[int, ...]  # by id
     message: str
+    kernel: str = ""  # the symbol of the kernel that it is about
+    argument: int | None = None  # of that kernel, counted from 0
+    buffer: tuple[int, int] | None = None  # its address and size
 
     def __str__(self) -> str:
         return self.message
@@ -116,7 +119,15 @@ class Graph:
                 key: fields[key] for key in ("id", "key", "certain", "repaired", "suppressed", "count")
             }
             message = "\n".join(finding.message(self._recording.source.where()))
-            return Finding(**scalars, nodes=tuple(fields["nodes"]), message=message)
+            buffer = fields.get("buffer")
+            return Finding(
+                **scalars,
+                nodes=tuple(fields["nodes"]),
+                message=message,
+                kernel=fields.get("kernel", ""),
+                argument=fields.get("argument"),
+                buffer=buffer and (buffer["start"], buffer["size"]),
+            )
 
         return list(map(convert, self._recording.findings))
 
@@ -165,11 +176,6 @@ class Graph:
         return (
             f"<inlane.Graph {self.name}: {len(self.nodes)} nodes on {self.lanes} lanes ({self.lanes_source})>"
         )
-
-    def _repr_html_(self) -> str:
-        from inlane._diff import diff
-
-        return diff(self)._repr_html_()
 
 
 def _interval(node: Node) -> tuple[float, float]:

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from inlane import _launch
-from inlane._labels import label_modules
-from inlane._library import graph_label, is_on, is_preloaded, lib_path, preloaded_api
+from inlane._live import launch
+from inlane._live.labels import label_modules
+from inlane._live.library import graph_label, is_on, is_preloaded, lib_path, preloaded_api
 
 _log = logging.getLogger("inlane")
 
@@ -46,7 +46,7 @@ def _is_wanted() -> bool:
 
 def _preload_into_workers() -> None:
     if lib_path().name not in os.environ.get("LD_PRELOAD", ""):
-        wanted = _launch.with_preload(os.environ)
+        wanted = launch.with_preload(os.environ)
         os.environ.update({name: value for name, value in wanted.items() if os.environ.get(name) != value})
 
 

@@ -4,8 +4,8 @@
 
 #include <fstream>
 
-#include "passes/diff.hpp"
-#include "passes/pipeline.hpp"
+#include "passes/diff/diff.hpp"
+#include "passes/pipeline/pipeline.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane {

@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -90,7 +89,7 @@ def test_other_peoples_files_open():
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("\n", "\r").encode("utf-16"),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: re.sub(r'("(?:correlation|stream)": \d+)', r"\1.0", text).encode(),
         lambda text: (
             "// saved\n\n" + text.replace("\n", "  \n\t").replace(" -> ", "->").replace("=", " = ")
@@ -145,17 +144,9 @@ def test_a_huge_file_is_refused_unread(tmp_path):
     assert "more than 4 GiB" in inlane("show", tmp_path / "huge.json", status=2)
 
 
-@pytest.mark.parametrize("start", [b"digraph dot {", b'{"format":"inlane-recording",'])
-def test_a_huge_dump_or_recording_is_refused_by_its_start(start, tmp_path):
-    with (tmp_path / "huge").open("wb") as file:
-        file.write(start)
-        file.truncate(3 << 29)
-    tracemalloc.start()
-    try:
-        assert "larger than 1 GiB" in inlane("show", tmp_path / "huge", status=2)
-        assert tracemalloc.get_traced_memory()[1] < 100 << 20
-    finally:
-        tracemalloc.stop()
+def test_only_a_trace_may_exceed_1_gib():
+    with pytest.raises(ValueError, match="larger than 1 GiB"):
+        read_input(bytes(2**30 + 1), print)
 
 
 def test_a_long_read_shows_progress(tmp_path):
@@ -202,7 +193,7 @@ def test_annotate_tells_equal_kernels_apart_by_their_lanes(tmp_path):
     builder.add("gemm", label="output")
     builder.build().save(tmp_path / "graph.json")
     work = [kernel("gemm", start, 1, stream, 1) for start, stream in [(0, 7), (2, 8), (3, 7), (5, 7)]]
-    (tmp_path / "trace.json").write_bytes(trace(call("cudaGraphLaunch", 0, 1), *work))
+    (tmp_path / "trace.json").write_bytes(b"// a note\n" + trace(call("cudaGraphLaunch", 0, 1), *work))
     out = tmp_path / "out.json.gz"
     assert "labelled 4 nodes" in inlane(
         "annotate", tmp_path / "trace.json", tmp_path / "graph.json", "-o", out

@@ -10,6 +10,12 @@ import inlane
 from support.processes import BUILT, DRIVERS, INLANE, has_gpu, run, summaries
 
 
+def test_the_help_lists_the_passes():
+    text = " ".join(run([*INLANE, "run", "--help"]).stdout.split())
+    assert "link-lanes changes implied edges, so that replay needs fewer streams (default)" in text
+    assert "serialize[=SEED]" in text
+
+
 def test_run_records_and_show_reads_the_folder(tmp_path):
     result = run(
         [*INLANE, "run", "--out", "my runs", "--", "sh", "-c", f"cd /; '{BUILT}/fork_join'"], cwd=tmp_path

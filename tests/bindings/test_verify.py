@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 import inlane
-from inlane._buffers import flatten, range_of
+from inlane._live.buffers import flatten, range_of
 from support.cases import run_case
 from support.processes import DRIVERS, TESTS
 

@@ -1,10 +1,10 @@
-#include "capture/dag.hpp"
+#include "capture/graph/dag.hpp"
 
 #include <gmock/gmock.h>
 
 #include <bit>
 
-#include "capture/error.hpp"
+#include "capture/support/error.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

@@ -1,4 +1,4 @@
-#include "capture/eager_order.hpp"
+#include "capture/streams/eager_order.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "capture/handle_map.hpp"
+#include "capture/support/handle_map.hpp"
 
 #include <gtest/gtest.h>
 

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "capture/arguments.hpp"
-#include "capture/kernel_name.hpp"
+#include "capture/kernels/arguments.hpp"
+#include "capture/kernels/kernel_name.hpp"
 
 namespace inlane::testing {
 namespace {

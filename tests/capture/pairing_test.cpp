@@ -1,4 +1,4 @@
-#include "capture/pairing.hpp"
+#include "capture/graph/update_pairing.hpp"
 
 #include <gmock/gmock.h>
 

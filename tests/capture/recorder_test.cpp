@@ -1,4 +1,4 @@
-#include "capture/recorder.hpp"
+#include "capture/streams/recorder.hpp"
 
 #include <gmock/gmock.h>
 

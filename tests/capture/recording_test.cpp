@@ -1,13 +1,13 @@
-#include "capture/recording.hpp"
+#include "capture/recording/recording.hpp"
 
 #include <gmock/gmock.h>
 
 #include <fstream>
 #include <iterator>
 
-#include "capture/error.hpp"
-#include "capture/recording_file.hpp"
-#include "passes/pipeline.hpp"
+#include "capture/recording/recording_file.hpp"
+#include "capture/support/error.hpp"
+#include "passes/pipeline/pipeline.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

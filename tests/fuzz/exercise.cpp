@@ -3,12 +3,12 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "passes/checks.hpp"
-#include "passes/diff.hpp"
-#include "passes/lane_openers.hpp"
-#include "passes/overview.hpp"
-#include "passes/pipeline.hpp"
-#include "passes/words.hpp"
+#include "capture/recording/phrases.hpp"
+#include "passes/checks/checks.hpp"
+#include "passes/checks/lane_openers.hpp"
+#include "passes/diff/diff.hpp"
+#include "passes/pipeline/overview.hpp"
+#include "passes/pipeline/pipeline.hpp"
 
 namespace inlane::fuzz {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <string_view>
 
-#include "capture/recording.hpp"
-#include "passes/registry.hpp"
+#include "capture/recording/recording.hpp"
+#include "passes/pipeline/registry.hpp"
 
 namespace inlane::fuzz {
 

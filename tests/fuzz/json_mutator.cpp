@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "capture/json_field.hpp"
+#include "capture/support/json_field.hpp"
 
 namespace inlane::fuzz {
 namespace {

@@ -3,13 +3,13 @@
 #include <array>
 #include <cmath>
 
-#include "capture/error.hpp"
-#include "capture/input.hpp"
-#include "capture/kernel_facts.hpp"
-#include "capture/kernel_name.hpp"
-#include "passes/diff.hpp"
-#include "passes/pipeline.hpp"
-#include "passes/traced.hpp"
+#include "capture/importers/input.hpp"
+#include "capture/kernels/kernel_facts.hpp"
+#include "capture/kernels/kernel_name.hpp"
+#include "capture/support/error.hpp"
+#include "passes/diff/diff.hpp"
+#include "passes/diff/trace_matching.hpp"
+#include "passes/pipeline/pipeline.hpp"
 #include "tests/fuzz/exercise.hpp"
 
 namespace inlane::fuzz {

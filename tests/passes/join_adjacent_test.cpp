@@ -1,12 +1,12 @@
-#include "passes/join_adjacent.hpp"
+#include "passes/rewrites/join_adjacent.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "passes/diff.hpp"
-#include "passes/lane_model.hpp"
-#include "passes/verifier.hpp"
+#include "passes/diff/diff.hpp"
+#include "passes/model/lane_model.hpp"
+#include "passes/pipeline/verifier.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

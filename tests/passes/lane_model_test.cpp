@@ -1,9 +1,9 @@
 // tests/passes/test_lane_model.py scores the model on thousands of traced graphs.
-#include "passes/lane_model.hpp"
+#include "passes/model/lane_model.hpp"
 
 #include <gmock/gmock.h>
 
-#include "capture/error.hpp"
+#include "capture/support/error.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

@@ -1,12 +1,12 @@
-#include "passes/link_lanes.hpp"
+#include "passes/rewrites/link_lanes.hpp"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
-#include "passes/above_width.hpp"
-#include "passes/lane_model.hpp"
-#include "passes/pipeline.hpp"
+#include "passes/checks/above_width.hpp"
+#include "passes/model/lane_model.hpp"
+#include "passes/pipeline/pipeline.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

@@ -1,11 +1,11 @@
-#include "passes/memset_kernel.hpp"
+#include "passes/rewrites/memset_kernel.hpp"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
-#include "passes/lane_model.hpp"
-#include "passes/pipeline.hpp"
+#include "passes/model/lane_model.hpp"
+#include "passes/pipeline/pipeline.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

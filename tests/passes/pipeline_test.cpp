@@ -1,8 +1,8 @@
-#include "passes/pipeline.hpp"
+#include "passes/pipeline/pipeline.hpp"
 
 #include <gmock/gmock.h>
 
-#include "capture/error.hpp"
+#include "capture/support/error.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {
@@ -73,7 +73,8 @@ TEST(Pipeline, AWrongPassAlsoUndoesTheOnesBeforeIt) {
     return result;
   };
   const Recording recording =
-      run_on(layered(2, true), {parse_pipeline("link-lanes")[0], Pass{"drop-node", false, drop_node}});
+      run_on(layered(2, true), {parse_pipeline("link-lanes")[0],
+                                Pass{.name = "drop-node", .rewrite = drop_node, .licence = Licence::kLink}});
   EXPECT_EQ(recording.outcome, Outcome::kPassedThrough);
   EXPECT_EQ(recording.after, std::nullopt);
   EXPECT_THAT(recording.reason, HasSubstr("the verifier stopped pass drop-node"));

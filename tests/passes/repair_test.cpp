@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "capture/reachability.hpp"
-#include "capture/recording.hpp"
-#include "passes/checks.hpp"
-#include "passes/pipeline.hpp"
-#include "passes/race_search.hpp"
-#include "passes/scratch_stream.hpp"
-#include "passes/serialize.hpp"
-#include "passes/verifier.hpp"
+#include "capture/graph/reachability.hpp"
+#include "capture/recording/recording.hpp"
+#include "passes/checks/checks.hpp"
+#include "passes/checks/race_search.hpp"
+#include "passes/pipeline/pipeline.hpp"
+#include "passes/pipeline/verifier.hpp"
+#include "passes/rewrites/scratch_stream.hpp"
+#include "passes/rewrites/serialize.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "capture/declarations.hpp"
-#include "capture/error.hpp"
-#include "passes/checks.hpp"
-#include "passes/pipeline.hpp"
-#include "passes/registry.hpp"
-#include "passes/stray_ledger.hpp"
-#include "passes/stray_verdict.hpp"
+#include "capture/kernels/declarations.hpp"
+#include "capture/support/error.hpp"
+#include "passes/checks/checks.hpp"
+#include "passes/pipeline/pipeline.hpp"
+#include "passes/pipeline/registry.hpp"
+#include "passes/strays/stray_ledger.hpp"
+#include "passes/strays/stray_verdict.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing::strays {

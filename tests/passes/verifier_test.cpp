@@ -1,11 +1,11 @@
-#include "passes/verifier.hpp"
+#include "passes/pipeline/verifier.hpp"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
-#include "passes/join_adjacent.hpp"
-#include "passes/link_lanes.hpp"
+#include "passes/rewrites/join_adjacent.hpp"
+#include "passes/rewrites/link_lanes.hpp"
 #include "tests/support/captures.hpp"
 
 namespace inlane::testing {

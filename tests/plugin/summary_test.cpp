@@ -1,8 +1,8 @@
-#include "plugin/summary.hpp"
+#include "plugin/state/summary.hpp"
 
 #include <gmock/gmock.h>
 
-#include "plugin/attention.hpp"
+#include "plugin/state/fast_path.hpp"
 
 namespace inlane {
 namespace {
@@ -22,7 +22,7 @@ TEST(Summary, WaitsUntilCapturesGiveWayToReplays) {
   EXPECT_THAT(
       summary.on_launch(kStart),
       Optional(StartsWith("3 graphs seen, 1 rewritten, 1 passed through; lanes 30 -> 22 (predicted)")));
-  EXPECT_FALSE(attention::is_due(attention::kSummary));
+  EXPECT_FALSE(fast_path::is_barred(fast_path::kSummary));
   EXPECT_EQ(summary.on_exit(), std::nullopt);
 }
 

@@ -1,6 +1,5 @@
 """Each kind of finding: the fault is reported with its culprit, and the correct twin stays silent."""
 
-import shutil
 from functools import partial
 
 import pytest
@@ -124,8 +123,6 @@ def test_strict_spares_a_suppressed_finding(driver):
 
 
 def test_native_frames_are_named_unnoticed(driver):
-    if not shutil.which("addr2line"):
-        pytest.skip("needs addr2line")
     outcome = case("child_signals", driver, variables={"CALLER": BUILT / "libcaller.so"})
     assert "called at caller.cpp:5 in synchronise_by_mistake" in outcome.log
     assert outcome.value == [0, 0]

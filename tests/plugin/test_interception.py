@@ -21,7 +21,7 @@ def test_it_needs_only_the_c_library():
 
 def test_it_exports_only_its_hooks_and_its_c_interface():
     table = re.findall(
-        r"^(ENTRY|PTSZ|PTDS) ?\((\w+), (\w*),", (ROOT / "plugin" / "entry_points.def").read_text(), re.M
+        r"^(ENTRY|PTSZ|PTDS) ?\((\w+), (\w*),", (ROOT / "plugin/intercept/entry_points.def").read_text(), re.M
     )
     hooks = {name + suffix + ("" if form == "ENTRY" else f"_{form.lower()}") for form, name, suffix in table}
     exported = {line.split()[-1] for line in run(["nm", "-D", "--defined-only", LIBRARY]).stdout.splitlines()}

@@ -136,7 +136,7 @@ def test_a_declaration_supplies_missing_evidence(driver, options, declare):
     assert all(case("projections", driver, declare=declare, **options).value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     "settings",
     [{"kernels": [{"name": "expand", "scratch": [0]}]}, {"repair": ["stray-work:expand"]}],

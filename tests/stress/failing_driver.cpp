@@ -1,10 +1,11 @@
-// Stands between plugin/driver.cpp and any driver, in libinlane_failing.so, and fails one of the calls.
+// Stands between plugin/driver/driver.cpp and any driver, in libinlane_failing.so, and fails one of the
+// calls.
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
 
-#include "plugin/cuda.hpp"
+#include "plugin/driver/cuda.hpp"
 #include "tests/support/past_preload.hpp"
 
 namespace {

@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "capture/graph.hpp"
+#include "capture/graph/graph.hpp"
 
 namespace inlane::testing {
 

@@ -60,7 +60,7 @@ def _settings():
         {"name": "k", "scratch": True},
     ]
     text = json.dumps({"kernels": kernels, "suppress": ["stray-work:[a-e]*"]})
-    return [text, text.encode("utf-16")]
+    return [text, text.encode("utf-8-sig")]
 
 
 TARGETS = {

@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include "plugin/loader.hpp"
+#include "plugin/system/loader.hpp"
 
 namespace inlane::testing {
 

@@ -5,7 +5,8 @@ endif()
 # A sanitizer calls dlsym before it has started, so whatever serves that call is not instrumented. Optimising keeps it
 # from calling instrumented copies of inline functions, and gives it the tail calls of a release.
 set(plugin ${PROJECT_SOURCE_DIR}/plugin)
-set_source_files_properties(${plugin}/dlsym_hook.cpp ${plugin}/loader.cpp ../plugin/programs/dlsym_preload.cpp
+set_source_files_properties(${plugin}/intercept/dlsym_hook.cpp ${plugin}/system/loader.cpp
+  ../plugin/programs/dlsym_preload.cpp
   TARGET_DIRECTORY inlane_plugin dlsym_preload
   PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2" SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from inlane import _launch
+from inlane._console import console, new_table
 from inlane._core import InputError
 from inlane._demo import decode_step
 from inlane._demo.program import LAYERS
 from inlane._files import read_file
-from inlane._show import console, new_table
+from inlane._live import launch
 
 _HERE = Path(__file__).parent
 _STORY = (
@@ -70,8 +70,8 @@ def _show_recorded(why: str) -> None:
 def measure() -> tuple[dict[str, Any], dict[str, Any] | None]:
     """Runs the program without inlane, and with it unless that showed that there is no GPU."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("INLANE_")}
-    plain = _measure(_launch.without_preload(environment))
-    return plain, None if "no_gpu" in plain else _measure(_launch.with_preload(environment))
+    plain = _measure(launch.without_preload(environment))
+    return plain, None if "no_gpu" in plain else _measure(launch.with_preload(environment))
 
 
 def run() -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from inlane._console import console, new_table
 from inlane._graph import Graph, load
-from inlane._show import console, new_table
 
 _HERE = Path(__file__).parent
 _STORY = (

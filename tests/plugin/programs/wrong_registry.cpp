@@ -1,10 +1,10 @@
-// Takes the place of passes/registry.cpp in libinlane_wrong.so.
+// Takes the place of passes/pipeline/registry.cpp in libinlane_wrong.so.
 #include <algorithm>
 #include <array>
 #include <stdexcept>
 
-#include "passes/link_lanes.hpp"
-#include "passes/registry.hpp"
+#include "passes/pipeline/registry.hpp"
+#include "passes/rewrites/link_lanes.hpp"
 
 namespace inlane {
 namespace {
@@ -24,7 +24,9 @@ std::optional<Graph> give_up(const Graph& /*graph*/, Seed /*seed*/) { throw std:
 }  // namespace
 
 std::span<const Pass> registry() {
-  static constexpr std::array kPasses = {Pass{"drop-join", true, drop_join}, Pass{"give-up", false, give_up}};
+  static constexpr std::array kPasses = {
+      Pass{.name = "drop-join", .on_by_default = true, .rewrite = drop_join, .licence = Licence::kLink},
+      Pass{.name = "give-up", .rewrite = give_up, .licence = Licence::kLink}};
   return kPasses;
 }
 

@@ -1,0 +1,1 @@
+"""Comparisons of graphs and runs, and the forms in which they are shown."""

@@ -1,0 +1,1 @@
+"""What works on a running program: the preloaded library, labels, declarations and live graphs."""

@@ -1,0 +1,35 @@
+// Reads any file that holds graphs: a recording, a cuGraphDebugDotPrint dump or a PyTorch profiler trace.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capture/recording/recording.hpp"
+
+namespace inlane {
+
+// All the GPU work of one profiler step, in graphs or not.
+struct TraceStep {
+  std::string name;
+  std::vector<Timing> work;
+};
+
+struct Input {
+  std::vector<Recording> graphs;   // of a trace, one for each graph launch
+  std::vector<TraceStep> steps{};  // of a trace; it is one step if it marks none
+};
+
+// Is told now and then how many bytes have been parsed.
+using Progress = std::function<void(std::size_t)>;
+
+// They take UTF-8, and throw InputError. The first tells the kind of file by its contents.
+Input read_input(std::string_view text, const Progress& progress = {});
+Input read_dump(std::string_view text);
+Input read_trace(std::string_view text, const Progress& progress);
+
+// The trace as read_trace() sees it, in a form that any parser takes: without comments or repeated keys.
+std::string plain_json(std::string_view trace);
+
+}  // namespace inlane

@@ -1,0 +1,38 @@
+// Finds the pointers among a kernel's arguments. The driver gives their sizes, but not their types.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "capture/kernels/kernel_facts.hpp"
+#include "capture/memory/memory_map.hpp"
+
+namespace inlane {
+
+using Bytes = std::span<const std::byte>;
+
+// TMA descriptors are opaque, so their addresses are remembered from when they were encoded.
+class TensorMaps {
+ public:
+  static constexpr std::size_t kSize = 128;
+
+  void add(Bytes descriptor, std::uint64_t address);
+  // 0 unless `bytes` start with a known descriptor.
+  [[nodiscard]] std::uint64_t address_in(Bytes bytes) const;
+
+ private:
+  // By hash. Libraries encode at every launch, so the older half is dropped whenever the newer one fills up.
+  std::unordered_map<std::size_t, std::uint64_t> newer_;
+  std::unordered_map<std::size_t, std::uint64_t> older_;
+};
+
+// Every aligned word that is high enough to be an address of device memory.
+std::vector<std::uint64_t> possible_pointers(std::span<const Bytes> arguments);
+
+// A parameter whose type is a pointer is listed even if no block holds its address.
+std::vector<Touch> touches_of(const KernelFacts& kernel, std::span<const Bytes> arguments,
+                              const MemoryMap& memory, const TensorMaps& maps);
+
+}  // namespace inlane

@@ -1,0 +1,56 @@
+#include "capture/kernels/pytorch.hpp"
+
+#include <algorithm>
+
+#include "capture/support/text.hpp"
+
+namespace inlane::pytorch {
+
+bool owns_kernel(std::string_view kernel) {
+  return kernel.starts_with("at::") || kernel.starts_with("at_cuda_detail::");
+}
+
+// These kernels take all their pointers as char*, so only the order tells the direction.
+Operands operands_of(std::string_view kernel, std::string_view type) {
+  if ((kernel == "at::native::vectorized_elementwise_kernel" ||
+       kernel == "at::native::unrolled_elementwise_kernel") &&
+      (type.starts_with("std::array<char*,") || type.starts_with("at::detail::Array<char*,"))) {
+    return Operands::kWhole;
+  }
+  const bool has_offsets =
+      kernel == "at::native::elementwise_kernel" && type.starts_with("at::native::gpu_kernel_impl");
+  return has_offsets ? Operands::kAfterOffsets : Operands::kNone;
+}
+
+// They follow an OffsetCalculator: a count, and for each of 25 dimensions a divider and a stride per operand.
+// A small functor comes last.
+std::span<const std::byte> operands_after_offsets(std::span<const std::byte> argument) {
+  constexpr std::size_t kFixed = 304;
+  constexpr std::size_t kPerOperand = 100;
+  constexpr std::size_t kPointer = sizeof(void*);
+  const std::size_t count =
+      argument.size() > kFixed ? (argument.size() - kFixed) / (kPerOperand + kPointer) : 0;
+  const std::size_t start = (kFixed + kPerOperand * count + kPointer - 1) / kPointer * kPointer;
+  return start + count * kPointer > argument.size() ? std::span<const std::byte>()
+                                                    : argument.subspan(start, count * kPointer);
+}
+
+void shorten_name(std::string& name) {
+  if (!name.starts_with("at::")) {
+    return;
+  }
+  for (const char* noise : {"at::native::", "(at::TensorIteratorBase&)", "(at::TensorIterator&)"}) {
+    erase_all(name, noise);
+  }
+  if (const std::size_t end =
+          std::min({name.find("::{lambda"), name.find(", std::array<char*"), name.find('(')});
+      end != std::string::npos) {
+    name.erase(end);
+    const auto open = std::ranges::count(name, '<') - std::ranges::count(name, '>');
+    name.append(static_cast<std::size_t>(std::max<std::ptrdiff_t>(open, 0)), '>');
+  }
+}
+
+bool owns_file(std::string_view path) { return path.find("-packages/torch/") != std::string_view::npos; }
+
+}  // namespace inlane::pytorch

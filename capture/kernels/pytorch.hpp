@@ -1,0 +1,26 @@
+// What inlane knows of PyTorch's kernels and files. plugin/hooks/torch_hooks.cpp follows its allocator.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace inlane::pytorch {
+
+// Where an argument of an elementwise kernel holds a list of pointers, the first of which is the output.
+enum class Operands : std::uint8_t { kNone, kWhole, kAfterOffsets };
+
+// A `kernel` is a demangled name without template arguments, and `type` is that of one of its parameters.
+bool owns_kernel(std::string_view kernel);
+Operands operands_of(std::string_view kernel, std::string_view type);
+// The result is empty if the argument is too short to hold them.
+std::span<const std::byte> operands_after_offsets(std::span<const std::byte> argument);
+
+// Leaves the operation, which PyTorch buries among lambdas and the types of its helpers. Other names stay.
+void shorten_name(std::string& name);
+
+bool owns_file(std::string_view path);
+
+}  // namespace inlane::pytorch

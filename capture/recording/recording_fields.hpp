@@ -1,0 +1,154 @@
+// The keys of a recording, in the order in which they are written. The reader and the writer both follow
+// these lists, and a test compares them with recording.schema.json.
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include "capture/recording/recording.hpp"
+
+namespace inlane {
+
+enum Presence : std::uint8_t {
+  kRequired,  // a file without it is refused
+  kAlways,    // it is always written, but a file may lack it
+  kIfSet,     // it is left out where it would hold nothing, false or 0
+};
+
+// The writer passes constant values, and the reader ones to fill in.
+template <class Given, class T>
+concept Is = std::same_as<std::remove_const_t<Given>, T>;
+
+// An extent is an address or a size, and must be small enough that sums of them do not wrap.
+void fields_of(Is<Buffer> auto& buffer, auto& field) {
+  field("kind", buffer.kind, kRequired);
+  field.extent("start", buffer.start, kAlways);
+  field.extent("size", buffer.size, kAlways);
+  field.extent("generation", buffer.generation, kAlways);
+  field("pooled", buffer.pooled, kIfSet);
+}
+
+void fields_of(Is<Access> auto& access, auto& field) {
+  field.extent("address", access.address, kAlways);
+  field("direction", access.direction, kRequired);
+  field("trust", access.trust, kRequired);
+  field.extent("bytes", access.bytes, kIfSet);
+  field("exact", access.exact, kIfSet);
+  field("scratch", access.scratch, kIfSet);
+  field("argument", access.argument, kIfSet);
+  field("buffer", access.buffer, kIfSet);
+}
+
+void fields_of(Is<Frame> auto& frame, auto& field) {
+  field("function", frame.function, kIfSet);
+  field("file", frame.file, kIfSet);
+  field("line", frame.line, kIfSet);
+  field("module", frame.module, kIfSet);
+  field("offset", frame.offset, kIfSet);
+}
+
+void fields_of(Is<Site> auto& site, auto& field) {
+  field("native", site.native, kAlways);
+  field("python", site.python, kAlways);
+}
+
+void fields_of(Is<Place> auto& place, auto& field) {
+  field("role", place.role, kRequired);
+  fields_of(place.site, field);
+}
+
+void fields_of(Is<Finding> auto& finding, auto& field) {
+  field("id", finding.id, kRequired);
+  field("key", finding.key, kRequired);
+  field("certain", finding.certain, kAlways);
+  field("repaired", finding.repaired, kAlways);
+  field("suppressed", finding.suppressed, kAlways);
+  field("count", finding.count, kAlways);
+  field("nodes", finding.nodes, kAlways);
+  field("lines", finding.lines, kAlways);
+  field("fix", finding.fix, kAlways);
+  field("places", finding.places, kAlways);
+  field("kernel", finding.kernel, kIfSet);
+  field("argument", finding.argument, kIfSet);
+  field("buffer", finding.buffer, kIfSet);
+}
+
+// A full edge is written as its node alone.
+void fields_of(Is<Edge> auto& edge, auto& field) {
+  field("node", edge.from, kRequired);
+  field("type", edge.data.type, kAlways);
+  field("from_port", edge.data.from_port, kAlways);
+  field("to_port", edge.data.to_port, kAlways);
+}
+
+void fields_of(Is<Work> auto& work, auto& field) {
+  field("kind", work.kind, kRequired);
+  field("stream", work.stream, kIfSet);
+  field("name", work.name, kIfSet);
+  field("grid", work.grid, kIfSet);
+  field("block", work.block, kIfSet);
+  field("shared_bytes", work.shared_bytes, kIfSet);
+  field("bytes", work.bytes, kIfSet);
+  field("attributes", work.attributes, kIfSet);
+  field("may_wait", work.may_wait, kIfSet);
+  field("fixed", work.fixed, kIfSet);
+  field("accesses", work.accesses, kIfSet);
+  field("site", work.site, kIfSet);
+  field("label", work.label, kIfSet);
+}
+
+void fields_of(Is<Node> auto& node, auto& field) {
+  field("id", node.id, kRequired);
+  field("parents", node.parents, kRequired);
+  fields_of(node.work, field);
+  field("bodies", node.bodies, kIfSet);
+  field("stray", node.stray, kIfSet);
+}
+
+void fields_of(Is<Stray> auto& stray, auto& field) {
+  field("position", stray.position, kRequired);
+  field("sent_to", stray.stream, kRequired);
+  fields_of(stray.work, field);
+  field("declared", stray.declared, kIfSet);
+  field("other_thread", stray.other_thread, kIfSet);
+  field("held_back", stray.held_back, kIfSet);
+  field("temporary", stray.temporary, kIfSet);
+  field("obstacle", stray.obstacle, kIfSet);
+  field("proven", stray.proven, kIfSet);
+  field("requested", stray.requested, kIfSet);
+}
+
+void fields_of(Is<StreamWait> auto& wait, auto& field) {
+  field("stream", wait.stream, kRequired);
+  field("source", wait.source, kRequired);
+  field("nodes", wait.nodes, kRequired);
+}
+
+void fields_of(Is<Graph> auto& graph, auto& field) {
+  field("nodes", graph.nodes, kRequired);
+  field("waits", graph.waits, kAlways);
+  field("strays", graph.strays, kIfSet);
+  field("sites", graph.sites, kIfSet);
+}
+
+void fields_of(Is<Source> auto& source, auto& field) {
+  field("rank", source.rank, kAlways);
+  field("pid", source.pid, kAlways);
+  field("number", source.number, kAlways);
+  field("label", source.label, kAlways);
+  field("device", source.device, kAlways);
+  field("driver_version", source.driver_version, kAlways);
+  field("origin", source.origin, kAlways);
+}
+
+void fields_of(Is<Recording> auto& recording, auto& field) {
+  field("source", recording.source, kRequired);
+  field("passes", recording.passes, kAlways);
+  field("outcome", recording.outcome, kRequired);
+  field("reason", recording.reason, kAlways);
+  field("findings", recording.findings, kAlways);
+  field("before", recording.before, kRequired);
+  field("after", recording.after, kAlways);
+}
+
+}  // namespace inlane

@@ -1,0 +1,22 @@
+// Puts recordings on disk. A reader sees a whole file or none. Failures throw std::system_error.
+#pragma once
+
+#include <filesystem>
+
+#include "capture/recording/recording.hpp"
+
+namespace inlane {
+
+// Replaces `path` if it exists.
+void save(const Recording& recording, const std::filesystem::path& path);
+
+// Names the file by rank, process and graph, and never replaces one. Creates `folder` if need be.
+std::filesystem::path save_in(const Recording& recording, const std::filesystem::path& folder);
+
+// Adds findings to a recording that was saved before they were made. Also throws InputError.
+void amend(const std::filesystem::path& path, const std::vector<Finding>& findings);
+
+// The whole of a file.
+std::string read_file(const std::filesystem::path& path);
+
+}  // namespace inlane

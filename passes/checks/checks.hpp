@@ -1,0 +1,33 @@
+// The findings that follow from a graph alone, once the passes have had their turn.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "capture/recording/recording.hpp"
+
+namespace inlane {
+
+std::vector<Finding> check_strays(const Recording& recording);
+std::vector<Finding> check_races(const Recording& recording);
+std::vector<Finding> check_programmatic_edges(const Recording& recording);
+std::vector<Finding> check_host_buffers(const Recording& recording);
+std::vector<Finding> check_lanes(const Recording& recording);
+
+struct Check {
+  FindingKind kind;
+  std::vector<Finding> (*run)(const Recording&);
+};
+
+inline constexpr std::array kChecks = {
+    Check{kStrayWork, check_strays},
+    Check{kUnorderedAccess, check_races},
+    Check{kProgrammaticEdge, check_programmatic_edges},
+    Check{kHostBuffer, check_host_buffers},
+    Check{kLaneExplosion, check_lanes},
+};
+
+// Replaces the findings of all the checks. Those that only a running program shows are kept.
+void run_checks(Recording& recording);
+
+}  // namespace inlane

@@ -1,0 +1,28 @@
+// Predicts which stream the driver gives each node at replay. docs/lanes.md has the rule and its accuracy.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "passes/model/driver_view.hpp"
+#include "passes/model/skeleton.hpp"
+
+namespace inlane {
+
+struct Lanes {
+  std::size_t count = 0;
+  std::vector<std::uint32_t> of{};  // by node; lanes are numbered by first use in creation order
+};
+
+// `count` includes lanes inside child graphs. A child-graph node is listed with the lane of its first node,
+// and an empty node that the driver drops with lane 0.
+Lanes predict_lanes(const Graph& graph);
+Lanes predict_lanes(const Skeleton& graph);
+
+// The same, were the graph's own nodes created in `order`.
+Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order);
+
+// As traced, or else as predicted.
+Lanes lanes_of(const Graph& graph);
+
+}  // namespace inlane

@@ -1,0 +1,234 @@
+#include "passes/strays/stray_ledger.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace inlane {
+
+std::vector<StrayLedger::CaptureId> StrayLedger::add(CaptureId id, const Graph& graph) {
+  forget(id);
+  const Timeline timeline(graph);
+  note_other_uses(timeline);
+  if (graph.strays.empty()) {
+    return {};
+  }
+
+  WaitingCapture capture{trace_strays(graph, timeline), {}};
+  std::vector<Location> proven_here;
+  std::map<CaptureId, std::vector<Location>> proven_earlier;
+  for (const auto& [buffer, target] : capture.flow.targets) {
+    if (target.fills.empty()) {
+      continue;
+    }
+    if (!proves(buffer, target)) {
+      capture.buffers.emplace(buffer, filler_of(target, graph));
+      continue;
+    }
+    join_proof(buffer, id, filler_of(target, graph));
+    proven_here.push_back(buffer);
+    if (const auto waiting = waiting_buffers_.find(buffer); waiting != waiting_buffers_.end()) {
+      for (const CaptureId earlier : waiting->second) {
+        proven_earlier[earlier].push_back(buffer);
+      }
+    }
+  }
+
+  std::vector<CaptureId> result;
+  for (const auto& [earlier, buffers] : proven_earlier) {
+    result.push_back(earlier);
+    prove(earlier, waiting_captures_.at(earlier).flow, buffers);
+    for (const Location& buffer : buffers) {
+      join_proof(buffer, earlier, waiting_captures_.at(earlier).buffers.at(buffer));
+      end_wait(earlier, buffer);
+    }
+  }
+  if (!proven_here.empty()) {
+    prove(id, capture.flow, proven_here);
+  }
+  if (!capture.buffers.empty()) {
+    for (const auto& [buffer, filler] : capture.buffers) {
+      waiting_buffers_[buffer].insert(id);
+    }
+    waiting_captures_.emplace(id, std::move(capture));
+  }
+  return result;
+}
+
+std::vector<bool> StrayLedger::proven(CaptureId id) const {
+  const auto found = proven_strays_.find(id);
+  return found == proven_strays_.end() ? std::vector<bool>() : found->second;
+}
+
+bool StrayLedger::is_watching() const {
+  return !waiting_captures_.empty() ||
+         std::ranges::any_of(proofs_, [](const auto& entry) { return !entry.second.is_firm; });
+}
+
+// An eager pass runs the same expansions, and then their consumers. A closed kernel that comes without an
+// expansion before it is no such consumer, and may be writing an input.
+void StrayLedger::note_eager_work(std::span<const Access> accesses) {
+  std::vector<Location> written;
+  for (const Access& access : accesses) {
+    if (!access.trusted()) {
+      continue;
+    }
+    end_waits(access);
+    for (auto& [buffer, proof] : covered_by(access, proofs_)) {
+      if (access.writes() && proof.writers.contains(footprint_of(accesses))) {
+        proof.has_eager_filling = true;
+      } else if (access.writes() || (!access.reads() && !proof.has_eager_filling)) {
+        written.push_back(buffer);
+      }
+    }
+  }
+  withdraw(written);
+}
+
+// A capture that was dropped before any launch lost no value to the one that took its place.
+void StrayLedger::note_graph_launch() {
+  stop_waiting();
+  std::vector<Location> unfounded;
+  for (auto& [buffer, proof] : proofs_) {
+    proof.has_eager_filling = false;
+    if (std::exchange(proof.was_launched, true)) {
+      continue;
+    }
+    std::set<StrayFlow::Sources> different;
+    for (const auto& [id, sources] : proof.captures) {
+      if (sources) {
+        different.insert(*sources);
+      }
+    }
+    if (different.size() < 2) {
+      unfounded.push_back(buffer);
+    }
+  }
+  withdraw(unfounded);
+}
+
+void StrayLedger::stop_waiting() {
+  waits_ended_ += waiting_captures_.size();
+  waiting_captures_.clear();
+  waiting_buffers_.clear();
+}
+
+void StrayLedger::forget(CaptureId id) {
+  proven_strays_.erase(id);
+  withdrawn_.erase(id);
+  for (auto& [buffer, proof] : proofs_) {
+    proof.captures.erase(id);
+  }
+  std::erase_if(proofs_, [](const auto& entry) { return entry.second.captures.empty(); });
+  while (may_be_proven(id)) {
+    end_wait(id, Location(waiting_captures_.at(id).buffers.begin()->first));
+  }
+}
+
+StrayLedger::Footprint StrayLedger::footprint_of(std::span<const Access> accesses) {
+  Footprint footprint;
+  for (const Access& access : accesses) {
+    if (access.trusted()) {
+      footprint.emplace(location_of(access), access.direction);
+    }
+  }
+  return footprint;
+}
+
+StrayLedger::Filler StrayLedger::filler_of(const StrayFlow::Target& target, const Graph& graph) {
+  Filler filler{.sources = target.sources, .writers = {}, .is_firm = target.proven || target.declared};
+  for (const StrayIndex index : target.writers) {
+    const Stray& stray = graph.strays[index];
+    filler.writers.push_back(footprint_of(stray.work.accesses));
+    filler.is_firm = filler.is_firm || stray.requested || stray.declared;
+  }
+  return filler;
+}
+
+bool StrayLedger::proves(const Location& buffer, const StrayFlow::Target& target) const {
+  if (target.proven || proofs_.contains(buffer)) {
+    return true;
+  }
+  const auto waiting = waiting_buffers_.find(buffer);
+  if (!target.sources || waiting == waiting_buffers_.end()) {
+    return false;
+  }
+  // The fills that wait for one buffer all have the same sources, if any, or else they would be proven.
+  for (const CaptureId earlier : waiting->second) {
+    if (const auto& sources = waiting_captures_.at(earlier).buffers.at(buffer).sources) {
+      return sources != target.sources;
+    }
+  }
+  return false;
+}
+
+void StrayLedger::join_proof(const Location& buffer, CaptureId id, const Filler& filler) {
+  Proof& proof = proofs_[buffer];
+  proof.captures.emplace(id, filler.sources);
+  proof.writers.insert(filler.writers.begin(), filler.writers.end());
+  proof.is_firm = proof.is_firm || filler.is_firm;
+}
+
+void StrayLedger::prove(CaptureId id, const StrayFlow& flow, std::span<const Location> buffers) {
+  std::vector<bool>& proven = proven_strays_[id];
+  proven.resize(flow.strays.size());
+  for (const Location& buffer : buffers) {
+    for (const StrayIndex stray : flow.targets.at(buffer).fills) {
+      proven[stray] = true;
+    }
+  }
+  proven = flow.with_companions(std::move(proven));
+}
+
+void StrayLedger::withdraw(std::span<const Location> buffers) {
+  for (const Location& buffer : buffers) {
+    if (const auto proof = proofs_.find(buffer); proof != proofs_.end() && !proof->second.is_firm) {
+      for (const auto& [id, sources] : proof->second.captures) {
+        proven_strays_.erase(id);
+        withdrawn_.insert(id);
+      }
+      proofs_.erase(proof);
+    }
+  }
+}
+
+// A node that writes a buffer, or a stray that may read it, shows that it is no scratch buffer.
+void StrayLedger::note_other_uses(const Timeline& timeline) {
+  std::vector<Location> used;
+  for (const Timeline::Step& step : timeline.steps()) {
+    for (const Access& access : step.accesses) {
+      if (access.trusted() && (step.is_stray ? !access.writes() : access.writes())) {
+        end_waits(access);
+        for (const auto& [buffer, proof] : covered_by(access, proofs_)) {
+          used.push_back(buffer);
+        }
+      }
+    }
+  }
+  withdraw(used);
+}
+
+void StrayLedger::end_wait(CaptureId id, const Location& buffer) {
+  const auto unlink = [](auto& map, const auto& key, auto& links, const auto& link) {
+    links.erase(link);
+    if (links.empty()) {
+      map.erase(key);
+    }
+  };
+  unlink(waiting_buffers_, buffer, waiting_buffers_.at(buffer), id);
+  unlink(waiting_captures_, id, waiting_captures_.at(id).buffers, buffer);
+  ++waits_ended_;
+}
+
+void StrayLedger::end_waits(const Access& access) {
+  std::vector<std::pair<CaptureId, Location>> ended;
+  for (const auto& [buffer, captures] : covered_by(access, waiting_buffers_)) {
+    for (const CaptureId id : captures) {
+      ended.emplace_back(id, buffer);
+    }
+  }
+  for (const auto& [id, buffer] : ended) {
+    end_wait(id, buffer);
+  }
+}
+
+}  // namespace inlane

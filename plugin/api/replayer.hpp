@@ -1,0 +1,12 @@
+// Replays variants of a graph from the same inputs, for the search in passes/checks/race_search.hpp.
+#pragma once
+
+#include "passes/checks/race_search.hpp"
+#include "plugin/inlane.h"
+
+namespace inlane {
+
+// Leaves the memory that it restores as it found it. Throws InputError or driver::Error.
+RaceReport verify_graph(const InlaneVerifyRequest& request);
+
+}  // namespace inlane

@@ -1,0 +1,37 @@
+#include "plugin/lifecycle/proof.hpp"
+
+#include "plugin/lifecycle/late_repairs.hpp"
+#include "plugin/read/graph_reader.hpp"
+
+namespace inlane {
+
+void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id) {
+  const FinishedCapture capture = state.captures.finished(graph, false);
+  const bool strays = has_strays(capture);
+  if (!state.settings.runs(kScratchStream) || (!strays && !fast_path::is_barred(fast_path::kProof))) {
+    return;
+  }
+  // Notes on the nodes of a capture without strays only exist under the checks, which must not change a
+  // repair.
+  const Graph read = read_graph(graph, {.capture = strays ? &capture : nullptr, .accesses = true});
+  if (strays) {
+    state.captures.set_ledger_id(graph, state.strays.new_ledger_id(capture_id));
+  }
+  if (state.strays.note_capture(capture_id, read)) {
+    settle_waiting(state);
+  }
+}
+
+void note_use_outside_captures(Process& state, const Call& call) {
+  if (state.strays.note_eager_work(accesses_of(touches_of(with_function(call))))) {
+    settle_waiting(state);
+  }
+}
+
+void note_graph_launch(Process& state) {
+  if (state.strays.note_graph_launch()) {
+    settle_waiting(state);
+  }
+}
+
+}  // namespace inlane

@@ -1,0 +1,16 @@
+// Keeps the process's ledger of proof (see passes/strays/stray_ledger.hpp) up with what the program does.
+#pragma once
+
+#include "plugin/read/calls.hpp"
+#include "plugin/state/process.hpp"
+
+namespace inlane {
+
+// For a capture that has just ended, and is among the finished ones.
+void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id);
+
+// These two are only needed while fast_path::kProof is due.
+void note_use_outside_captures(Process& state, const Call& call);
+void note_graph_launch(Process& state);
+
+}  // namespace inlane

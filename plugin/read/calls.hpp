@@ -1,0 +1,52 @@
+// A launch, copy or memset, in one form whether it comes from a hook or from a node, and what it touches.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "capture/graph/graph.hpp"
+#include "capture/kernels/arguments.hpp"
+#include "plugin/driver/driver.hpp"
+
+namespace inlane {
+
+struct KernelCall {
+  CUDA_KERNEL_NODE_PARAMS_v2 params{};
+  std::span<const CUlaunchAttribute> attributes{};
+  bool cooperative = false;
+};
+
+// It points into the program's arguments, or into the node.
+struct Call {
+  std::variant<KernelCall, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS> what;
+  bool synchronous = false;
+};
+
+// Nothing for other kinds of node.
+std::optional<Call> call_of(CUgraphNode node);
+
+// A launch may pass a CUkernel where a function is expected, but no other call takes that.
+Call with_function(Call call);
+
+// The rest need a call that has been through with_function(), or that came from a node.
+
+// Only the kind and the kernel's name.
+Work work_of(const Call& call);
+
+std::vector<Bytes> arguments_of(const CUDA_KERNEL_NODE_PARAMS_v2& params,
+                                const driver::ArgumentLayout& layout);
+
+// The source and the destination. 0 stands for an array, which has no address.
+std::array<std::uint64_t, 2> ends_of(const CUDA_MEMCPY3D& copy);
+
+// Every word that may be an address.
+std::vector<std::uint64_t> addresses_in(const Call& call);
+
+// By the process's memory map as it is now.
+std::vector<Touch> touches_of(const Call& call);
+
+std::vector<Access> accesses_of(std::span<const Touch> touches);
+
+}  // namespace inlane

@@ -1,0 +1,184 @@
+#include "plugin/read/graph_reader.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "capture/support/error.hpp"
+#include "capture/support/format.hpp"
+#include "plugin/driver/driver.hpp"
+#include "plugin/read/calls.hpp"
+#include "plugin/read/node_reader.hpp"
+#include "plugin/state/process.hpp"
+
+namespace inlane {
+namespace {
+
+bool is_temporary(Memory& memory, const Touch& touch, const StrayNote& note) {
+  const Buffer& buffer = touch.access.buffer;
+  const bool from_cache = buffer.kind == BufferKind::kTensor || buffer.kind == BufferKind::kStreamOrdered;
+  return touch.block && !buffer.pooled &&
+         (memory.has_ended(touch) || (from_cache && buffer.generation > note.generation));
+}
+
+// A freed tensor stays in PyTorch's cache, and the graph's own allocations come back with each launch.
+bool is_lost(Memory& memory, const Touch& touch) {
+  const std::optional<Block> freed = touch.access.trusted() ? memory.freed_block(touch) : std::nullopt;
+  return freed && freed->buffer.kind != BufferKind::kTensor;
+}
+
+NodeReader::Detail detail_for(const ReadOptions& options) {
+  if (options.all_attributes) {
+    return NodeReader::Detail::kAllAttributes;
+  }
+  return options.bare ? NodeReader::Detail::kBare : NodeReader::Detail::kNames;
+}
+
+class GraphReader {
+ public:
+  explicit GraphReader(const ReadOptions& options)
+      : options_(options),
+        notes_(options.capture == nullptr ? nullptr : options.capture->notes.get()),
+        nodes_(options.shared, detail_for(options)) {}
+
+  Graph read(CUgraph handle) {
+    Graph graph = read_nested(handle, options_.capture == nullptr ? nullptr : &options_.capture->record, 0);
+    if (options_.accesses && notes_ != nullptr) {
+      add_strays(graph);
+    }
+    graph.sites.resize(sites_.size());
+    for (const auto& [site, index] : sites_) {
+      graph.sites[index] = site;
+    }
+    return graph;
+  }
+
+ private:
+  Graph read_nested(CUgraph handle, const CaptureRecord* capture, int depth) {
+    if (depth > kMaxNesting) {
+      throw InputError(fmt::format("its child graphs nest more than {} deep", kMaxNesting));
+    }
+    Shape shape = read_shape(handle);
+    if (capture != nullptr) {
+      capture->annotate(shape.graph, shape.handles(), !options_.bare);
+    }
+    for (Node& node : shape.graph.nodes) {
+      outer_ = depth == 0 ? node.id : outer_;
+      read_node(shape.nodes[node.id], node.work.stream && capture != nullptr ? context_of(*capture) : nullptr,
+                depth, node);
+    }
+    return std::move(shape.graph);
+  }
+
+  void read_node(CUgraphNode handle, CUcontext context, int depth, Node& node) {
+    const auto stream = node.work.stream;
+    node.work = nodes_.read(handle, context);
+    node.work.stream = stream;
+    if (node.work.kind == NodeKind::kChildGraph) {
+      const Graph& body =
+          node.bodies.emplace_back(read_nested(driver::child_graph(handle), nullptr, depth + 1));
+      node.work.may_wait =
+          std::ranges::any_of(body.nodes, [](const Node& inner) { return inner.work.may_wait; });
+    }
+    if (options_.all_attributes && node.work.kind == NodeKind::kKernel &&
+        std::ranges::any_of(node.parents, [](const Edge& edge) { return edge.data.type != 0; })) {
+      if (const auto version = driver::try_ptx_version(driver::kernel_params(handle).func)) {
+        node.work.attributes[kPtxVersion] = *version;
+      }
+    }
+    if (options_.accesses) {
+      read_accesses(handle, depth == 0 ? notes_ : nullptr, depth > 0, node);
+    }
+  }
+
+  void read_accesses(CUgraphNode handle, const CaptureNotes* notes, bool in_child, Node& node) {
+    const std::optional<Call> call = call_of(handle);
+    if (!call) {
+      return;
+    }
+    const NodeNote* note =
+        notes != nullptr && notes->nodes.contains(handle) ? &notes->nodes.at(handle) : nullptr;
+    // Before the first stray there are only notes under the checks, which must not change a repair.
+    const bool may_use_note =
+        note != nullptr && (notes->strays.empty() || node.id >= notes->strays[0].stray.position);
+    const std::vector<Touch> touches =
+        may_use_note && note->addresses == addresses_in(*call) ? note->touches : touches_of(*call);
+    const Site site = note == nullptr ? Site{} : note->site;
+    node.work.accesses = accesses_of(touches);
+    node.work.site = index_of(site);
+    node.work.label = note == nullptr ? "" : note->label;
+    watch(touches, {{},
+                    handle,
+                    outer_,
+                    in_child,
+                    Work{.kind = node.work.kind, .name = node.work.name, .label = node.work.label},
+                    site});
+    if (notes != nullptr && !options_.capture->lost_nodes && notes->added.contains(handle)) {
+      node.stray = notes->added.at(handle);
+    }
+  }
+
+  void add_strays(Graph& graph) {
+    graph.strays = strays_of(*options_.capture);
+    for (std::size_t i = 0; i < graph.strays.size(); ++i) {
+      Stray& stray = graph.strays[i];
+      stray.position = std::min(stray.position, static_cast<NodeIndex>(graph.nodes.size()));
+      stray.work.site = index_of(notes_->strays[i].site);
+    }
+  }
+
+  std::optional<std::uint32_t> index_of(const Site& site) {
+    return site.empty()
+               ? std::nullopt
+               : std::optional(
+                     sites_.try_emplace(site, static_cast<std::uint32_t>(sites_.size())).first->second);
+  }
+
+  void watch(std::span<const Touch> touches, const Watch& user) {
+    for (const Touch& touch : options_.watches == nullptr ? std::span<const Touch>() : touches) {
+      // A temporary of the graph's pool only goes stale with the allocation around it.
+      const bool pooled = touch.block && touch.access.buffer.pooled && touch.block->parent;
+      if (touch.block && touch.access.trusted() &&
+          watched_.emplace(pooled ? touch.block->parent.get() : touch.block.get(), touch.access.trust)
+              .second) {
+        options_.watches->push_back(user);
+        options_.watches->back().touch = touch;
+      }
+    }
+  }
+
+  const ReadOptions& options_;
+  const CaptureNotes* notes_;
+  NodeReader nodes_;
+  NodeIndex outer_ = 0;
+  std::map<Site, std::uint32_t> sites_;
+  std::set<std::pair<const Block*, Trust>> watched_;
+};
+
+}  // namespace
+
+std::vector<Stray> strays_of(const FinishedCapture& capture) {
+  Process& state = process();
+  const std::vector<bool> proven = state.strays.proven(capture);
+  std::vector<Stray> strays;
+  for (const StrayNote& note : capture.notes->strays) {
+    const bool is_proven = strays.size() < proven.size() && proven[strays.size()];
+    Stray& stray = strays.emplace_back(note.stray);
+    stray.proven = is_proven;
+    stray.temporary = std::ranges::any_of(
+        note.touches, [&](const Touch& touch) { return is_temporary(state.memory, touch, note); });
+    if (capture.lost_nodes) {
+      stray.obstacle = "the program destroyed nodes of the graph after the capture";
+    } else if (note.kept.code && note.kept.code->is_unloaded()) {
+      stray.obstacle = "the program has unloaded its code";
+    } else if (std::ranges::any_of(note.touches,
+                                   [&](const Touch& touch) { return is_lost(state.memory, touch); })) {
+      stray.obstacle = "the program has freed one of its buffers";
+    }
+  }
+  return strays;
+}
+
+Graph read_graph(CUgraph graph, const ReadOptions& options) { return GraphReader(options).read(graph); }
+
+}  // namespace inlane

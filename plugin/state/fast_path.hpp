@@ -1,0 +1,32 @@
+// The hooks on a server's hot path test one byte. Unless it gives them a reason to look at the call, they
+// jump straight to the driver, and touch no other code or data of inlane's.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace inlane::fast_path {
+
+using Reasons = std::uint8_t;
+
+inline constexpr Reasons kCapture = 1;   // a capture is open
+inline constexpr Reasons kSettings = 2;  // the checks are on, or eager work is followed
+inline constexpr Reasons kSummary = 4;   // the summary line is due at some launch
+inline constexpr Reasons kProof = 8;     // a stray waits for proof, or has a provisional one
+inline constexpr Reasons kRepairs = 16;  // some executable has been given nodes
+
+inline constinit std::atomic<Reasons> g_reasons = 0;
+
+inline bool is_barred(Reasons reasons) noexcept {
+  return (g_reasons.load(std::memory_order_relaxed) & reasons) != 0;
+}
+
+inline void set(Reasons reasons, bool hold) noexcept {
+  if (hold) {
+    g_reasons |= reasons;
+  } else {
+    g_reasons &= static_cast<Reasons>(~reasons);
+  }
+}
+
+}  // namespace inlane::fast_path

@@ -1,0 +1,43 @@
+// The INLANE_* variables. docs/reference.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/kernels/declarations.hpp"
+#include "passes/pass.hpp"
+#include "plugin/system/log.hpp"
+
+namespace inlane {
+
+struct Settings {
+  std::filesystem::path out;  // empty: write nothing
+  std::vector<Pass> passes;
+  std::vector<std::string> skip;
+  std::vector<std::string> suppress;
+  std::vector<std::string> repair;
+  std::vector<KernelDeclaration> kernels;
+  bool strict = false;
+  bool follows_eager_work = false;
+  LogLevel log_level = LogLevel::kInfo;
+  std::vector<std::string> complaints;  // about values that could not be used
+
+  // Whether to pay for the tracking that only serves findings.
+  [[nodiscard]] bool checks() const { return strict || !out.empty(); }
+  [[nodiscard]] bool runs(std::string_view pass) const;
+  // The number is 0 if the graph has none yet.
+  [[nodiscard]] bool skips(const std::string& label, std::uint32_t number) const;
+};
+
+Settings settings_from_environment();
+
+// INLANE_DISABLE, as it was at the first call.
+bool disabled() noexcept;
+
+// As set by torchrun, MPI or Slurm.
+std::optional<std::uint32_t> rank_from_environment();
+
+}  // namespace inlane
