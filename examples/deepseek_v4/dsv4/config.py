@@ -1,6 +1,6 @@
 """A model's sizes. The defaults are those of DeepSeek-V4-Flash."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 HEAD_WIDTH = 512
 INDEXER_WIDTH = 128
@@ -51,3 +51,24 @@ SMALL = Config(
     chosen_experts=2,
     expert_width=64,
 )
+
+# The models with random weights that dsv4.train knows by name.
+MODELS = {
+    "small": SMALL,
+    "small-v4.1": replace(SMALL, pre_from_previous=True),
+    # V4-Flash's widths, with a layer of each kind and few experts.
+    "shallow": Config(ratios=SMALL.ratios, hash_layers=1, experts=8, vocabulary=4096),
+    # All of V4-Flash's layers, narrowed to fit one GPU.
+    "narrow": Config(
+        vocabulary=4096,
+        hidden=512,
+        heads=8,
+        query_rank=256,
+        output_groups=2,
+        output_rank=256,
+        indexer_heads=16,
+        experts=8,
+        chosen_experts=2,
+        expert_width=256,
+    ),
+}

@@ -5,12 +5,17 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from . import autograd, blocks, ops
 from .config import CSA, HCA, WINDOW, Config
 from .parallel import Ranks, gathered, with_boundary
 from .products import in_blocks
-from .weights import Attention, Compressor, Experts, Site, Weights
+from .weights import Attention, Compressor, Experts, Layer, Site, Weights
+
+# What one site hands to the next: the state, and in V4.1 also its pre.
+Carried = tuple[Tensor, ...]
 
 
 def pool(x: Tensor, w: Compressor, angles: Tensor, ranks: Ranks | None) -> Tensor:
@@ -64,28 +69,42 @@ def experts(x: Tensor, tokens: Tensor, w: Experts, config: Config) -> Tensor:
     return (routed + blocks.expert(x, w.shared_gate_up, w.shared_down, in_blocks)).to(x.dtype)
 
 
+def embed(tokens: Tensor, weights: Weights, config: Config) -> Carried:
+    state, pre = blocks.first_state(functional.embedding(tokens, weights.embedding))
+    return (state, pre) if config.pre_from_previous else (state,)
+
+
+def _through_site(
+    site: Site, sublayer: Callable[[Tensor], Tensor], state: Tensor, *previous: Tensor
+) -> Carried:
+    pre, post, comb = autograd.mhc_coefficients(state, site.mix, site.bias, site.scale)
+    x = autograd.mhc_combine(state, previous[0] if previous else pre, site.gain)
+    state = autograd.mhc_post(state, sublayer(x), post, comb)
+    return (state, pre) if previous else (state,)
+
+
+def through_layer(
+    carried: Carried, tokens: Tensor, w: Layer, config: Config, ranks: Ranks | None, recompute: bool = False
+) -> Carried:
+    """With `recompute`, each sublayer keeps only its input, and runs again in the backward pass."""
+    through = partial(checkpoint, _through_site, use_reentrant=False) if recompute else _through_site
+    carried = through(w.attention_site, lambda x: attention(x, w.attention, config, ranks), *carried)
+    return through(w.experts_site, lambda x: experts(x, tokens, w.experts, config), *carried)
+
+
+def final_hidden(carried: Carried, head: Site) -> Tensor:
+    state, *previous = carried
+    pre = previous[0] if previous else autograd.mhc_head(state, head.mix, head.bias, head.scale)
+    return autograd.mhc_combine(state, pre, head.gain)
+
+
 def forward(tokens: Tensor, weights: Weights, config: Config, ranks: Ranks | None = None) -> Tensor:
     """The final hidden states of this rank's int32 token ids."""
     if len(tokens) == 0 or (ranks and len(tokens) % HCA != 0):
         raise ValueError(
             f"there are {len(tokens)} tokens, but a sequence needs 1, and a rank a multiple of {HCA}"
         )
-    state, previous_pre = blocks.first_state(weights.embedding[tokens])
-
-    def through(site: Site, sublayer: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
-        pre, post, comb = autograd.mhc_coefficients(state, site.mix, site.bias, site.scale)
-        x = autograd.mhc_combine(state, previous_pre if config.pre_from_previous else pre, site.gain)
-        return autograd.mhc_post(state, sublayer(x), post, comb), pre
-
+    carried = embed(tokens, weights, config)
     for layer in weights.layers:
-        sublayer = partial(attention, w=layer.attention, config=config, ranks=ranks)
-        state, previous_pre = through(layer.attention_site, sublayer)
-        sublayer = partial(experts, tokens=tokens, w=layer.experts, config=config)
-        state, previous_pre = through(layer.experts_site, sublayer)
-    head = weights.head
-    pre = (
-        previous_pre
-        if config.pre_from_previous
-        else autograd.mhc_head(state, head.mix, head.bias, head.scale)
-    )
-    return autograd.mhc_combine(state, pre, head.gain)
+        carried = through_layer(carried, tokens, layer, config, ranks)
+    return final_hidden(carried, weights.head)

@@ -1,87 +1,126 @@
-"""Trains a small four-layer model with context parallelism, on sequences that count up in random strides.
+"""Trains or fine-tunes the model, in one process or under torchrun. See docs/training.md."""
 
-torchrun --standalone --nproc-per-node 8 -m dsv4.train
-"""
-
-import argparse
+import math
 import os
+import sys
+from argparse import Namespace
 from collections.abc import Iterator
+from datetime import timedelta
+from itertools import islice
+from pathlib import Path
 
 import torch
-from torch import Tensor, distributed
-from torch.nn import functional
+from torch import distributed
 
-from . import model
-from .config import SMALL, Config
-from .parallel import Ranks
-from .products import at_once
-from .weights import Weights, named_tensors, random_weights
-
-
-def join_ranks() -> torch.device:
-    """Starts torch.distributed: NCCL with a GPU for each rank, and otherwise gloo."""
-    if "LOCAL_RANK" not in os.environ:
-        raise SystemExit("Start this with torchrun: torchrun --standalone --nproc-per-node 2 -m dsv4.train")
-    gpus = torch.cuda.device_count()
-    device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % gpus) if gpus else torch.device("cpu")
-    if gpus:
-        torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if gpus >= int(os.environ["LOCAL_WORLD_SIZE"]) else "gloo")
-    return device
+from . import checkpoints, data, ops
+from .agreement import require_same_job, require_shared
+from .config import MODELS
+from .grid import Grid, arrange, join_ranks, lost_a_rank
+from .job import Job, prepare
+from .layout import pieces
+from .optimizer import Adam
+from .options import parse_options
+from .pipeline import Pipeline
+from .step_log import log_step, most_on_any_rank, say
+from .weights import Weights, trainable_weights, trained_tensors
 
 
-def trainable_weights(config: Config, device: torch.device) -> Weights:
-    weights = random_weights(config, device, torch.float32)
-    for _, tensor in named_tensors(weights):
-        tensor.requires_grad_(tensor.is_floating_point())
+def _sequences(job: Job) -> Iterator[data.Example]:
+    tokens = job.layout.tokens
+    if job.examples is None:
+        return data.counting(job.config.vocabulary, tokens)
+    cut = sum(len(example.ids) > tokens + 1 for example in job.examples)
+    say(f"{len(job.examples)} examples, of which {cut} are cut to {tokens} tokens")
+    return data.shuffled(job.examples)
+
+
+def _start(job: Job, grid: Grid, held: list[str]) -> tuple[checkpoints.Progress, Weights, Adam]:
+    """From the last checkpoint, or else from the model that the options name."""
+    options = job.options
+    last = checkpoints.latest(options.checkpoints) if options.checkpoints else None
+    progress = checkpoints.read_progress(last, job.config) if last else checkpoints.Progress()
+    weights = trainable_weights(job.config, grid.device, held)
+    if not last and options.model not in MODELS:
+        from . import pretrained
+
+        pretrained.load_weights(Path(options.model), weights, held)
+    optimizer = Adam(trained_tensors(weights), options.optimizer_offload)
+    if last:
+        checkpoints.load(last, weights, optimizer)
+        say(f"resumed from {last}")
+    return progress, weights, optimizer
+
+
+def train(job: Job, device: torch.device) -> Weights:
+    """All ranks call this. Each gets its own weights back, with the last step's gradients."""
+    options, layout = job.options, job.layout
+    ops.library_for(device)  # A missing build should not surface inside a stage.
+    require_same_job(job)
+    grid = arrange(layout, device, timedelta(seconds=options.timeout))
+    for folder in filter(None, [options.checkpoints, options.save]):
+        require_shared(folder)
+    if options.metrics and distributed.get_rank() == 0:
+        options.metrics.touch()
+    held = pieces(layout.stages_of(grid.pipeline.rank).values())
+    progress, weights, optimizer = _start(job, grid, held)
+    pipeline = Pipeline(weights, job.config, layout, grid, options.recompute)
+    say(
+        f"ranks: pipeline {layout.pipeline} x data {layout.data} x context {layout.context}; optimizer state "
+        f"not offloaded: up to {most_on_any_rank(optimizer.device_bytes(), device) / 2**20:.1f} MiB a rank"
+    )
+
+    sequences = islice(_sequences(job), progress.sequences, None)
+    while progress.step < options.steps:
+        loss = pipeline.backpropagate(*data.batch_of(list(islice(sequences, options.batch)), layout.tokens))
+        norm = pipeline.gradient_norm()
+        progress.step += 1
+        progress.sequences += options.batch
+        # All ranks have the same loss and norm, so all skip the same steps.
+        if math.isfinite(loss) and norm.isfinite():
+            if options.clip:
+                torch.nn.utils.clip_grads_with_norm_(trained_tensors(weights).values(), options.clip, norm)
+            optimizer.step(options.learning_rate * min(progress.step / max(options.warmup_steps, 1), 1))
+        else:
+            progress.nan_steps += 1
+        log_step(progress, loss, float(norm), device, options.metrics)
+        due = progress.step % options.checkpoint_every == 0 or progress.step == options.steps
+        if options.checkpoints and due:
+            checkpoints.save(options.checkpoints, progress, job.config, weights, optimizer)
+
+    if options.save:
+        from . import pretrained
+
+        own = held[grid.copies.rank :: grid.copies.size]
+        pretrained.save(options.save, weights, job.config, own, job.tokenizer)
+        say(f"saved the model in {options.save}")
     return weights
 
 
-def backpropagate(
-    sequence: Tensor, weights: Weights, config: Config, ranks: Ranks | None
-) -> tuple[Tensor, float]:
-    """This rank's hidden states, and the sequence's next-token loss, whose gradient every rank then has."""
-    rank, size = (ranks.rank, ranks.size) if ranks else (0, 1)
-    tokens, targets = (part.chunk(size)[rank].clone() for part in (sequence[:-1], sequence[1:]))
-    for _, tensor in named_tensors(weights):
-        tensor.grad = None
-    hidden = model.forward(tokens.int(), weights, config, ranks)
-    loss = functional.cross_entropy(at_once(hidden, weights.unembedding).float(), targets) / size
-    loss.backward()
-    if ranks:
-        parts = [loss.detach(), *(t.grad for _, t in named_tensors(weights) if t.grad is not None)]
-        totals = ranks.sum(torch.cat([part.flatten() for part in parts])).split([p.numel() for p in parts])
-        for part, total in zip(parts, totals, strict=True):
-            part.copy_(total.view(part.shape))
-    return hidden.detach(), loss.item()
+def _lost_rank_message(error: RuntimeError, options: Namespace) -> str:
+    last = checkpoints.latest(options.checkpoints) if options.checkpoints else None
+    advice = f"Start all nodes again to resume from {last}." if last else "There is no checkpoint to resume."
+    cause = str(error.__cause__ or error).strip().splitlines()[0]
+    return (
+        f"rank {os.environ.get('RANK', 0)} stops, because another rank died or gave no answer in "
+        f"{options.timeout} seconds. {advice}\n  torch.distributed said: {cause}"
+    )
 
 
-def train(steps: int, tokens: int, device: torch.device, ranks: Ranks | None) -> Iterator[float]:
-    """The loss of each step, on a new sequence of `tokens` tokens."""
-    weights = trainable_weights(SMALL, device)
-    optimizer = torch.optim.Adam([t for _, t in named_tensors(weights) if t.requires_grad], lr=2e-3)
-    generator = torch.Generator().manual_seed(0)
-    for _ in range(steps):
-        strides = torch.randint(1, 3, (tokens + 1,), generator=generator)
-        _, loss = backpropagate((strides.cumsum(0) % SMALL.vocabulary).to(device), weights, SMALL, ranks)
-        optimizer.step()
-        yield loss
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--tokens", type=int, default=1024, help="in all; 128 times a multiple of the ranks")
-    options = parser.parse_args()
-    device = join_ranks()
-    ranks = Ranks()
-    if options.tokens <= 0 or options.tokens % (128 * ranks.size) != 0:
-        parser.error(
-            f"--tokens is {options.tokens}, but {ranks.size} ranks need a multiple of {128 * ranks.size}"
-        )
-    for step, loss in enumerate(train(options.steps, options.tokens, device, ranks), 1):
-        if ranks.rank == 0:
-            print(f"step {step} loss {loss:.4f}", flush=True)
+def main(arguments: list[str] | None = None) -> None:
+    options = parse_options(arguments)
+    try:
+        job = prepare(options)
+        train(job, join_ranks(options.backend, timedelta(seconds=options.timeout)))
+        # No rank may leave while another still needs its answer.
+        distributed.barrier()
+    except (ValueError, OSError) as error:
+        sys.exit(f"dsv4.train: {error}")
+    except RuntimeError as error:
+        if isinstance(error.__cause__, ValueError):  # A kernel refused the model's sizes, inside a stage.
+            sys.exit(f"dsv4.train: {error.__cause__}")
+        if not lost_a_rank(error):
+            raise
+        sys.exit(f"dsv4.train: {_lost_rank_message(error, options)}")
     distributed.destroy_process_group()
 
 

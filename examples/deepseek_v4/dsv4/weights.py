@@ -1,12 +1,16 @@
 """A model's weights, drawn at random. A matrix is [out, in]."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, fields, is_dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from .config import CSA, HEAD_WIDTH, INDEXER_WIDTH, Config
+
+Piece = TypeVar("Piece")
 
 
 @dataclass
@@ -86,9 +90,28 @@ def named_tensors(part: object, name: str = "") -> Iterator[tuple[str, Tensor]]:
             yield from named_tensors(getattr(part, field.name), f"{name}.{field.name}")
 
 
-def random_weights(c: Config, device: torch.device, dtype: torch.dtype = torch.bfloat16) -> Weights:
-    """The same on every call. `dtype` is that of the dense products' matrices: float32 suits training."""
+def held_tensors(weights: Weights) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in named_tensors(weights) if not tensor.is_meta}
+
+
+def trained_tensors(weights: Weights) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in held_tensors(weights).items() if tensor.requires_grad}
+
+
+def random_weights(
+    c: Config, device: torch.device, dtype: torch.dtype = torch.bfloat16, held: Collection[str] | None = None
+) -> Weights:
+    """The same on every call. `dtype` is that of the dense products' matrices: float32 suits training.
+
+    `held` names the `layout.pieces` to keep. The others are on the meta device, which stores only shapes.
+    """
     generator = torch.Generator(device).manual_seed(0)
+
+    def kept(name: str, piece: Piece) -> Piece:
+        # Every piece is drawn, so that its values do not depend on which are held.
+        if held is None or name in held:
+            return piece
+        return deepcopy(piece, {id(tensor): tensor.to("meta") for _, tensor in named_tensors(piece)})
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(shape, generator=generator, device=device)
@@ -137,9 +160,22 @@ def random_weights(c: Config, device: torch.device, dtype: torch.dtype = torch.b
         )
 
     layers = [
-        Layer(site(24, 3), attention(ratio), site(24, 3), experts(i < c.hash_layers))
+        kept(f"layers.{i}", Layer(site(24, 3), attention(ratio), site(24, 3), experts(i < c.hash_layers)))
         for i, ratio in enumerate(c.ratios)
     ]
     return Weights(
-        normal(c.vocabulary, c.hidden).to(dtype), layers, site(4, 1), matrix(c.vocabulary, c.hidden)
+        kept("embedding", normal(c.vocabulary, c.hidden).to(dtype)),
+        layers,
+        kept("head", site(4, 1)),
+        kept("unembedding", matrix(c.vocabulary, c.hidden)),
     )
+
+
+def trainable_weights(c: Config, device: torch.device, held: Collection[str] | None = None) -> Weights:
+    """In fp32. What only chooses keys or experts gets no gradient."""
+    weights = random_weights(c, device, torch.float32, held)
+    for name, tensor in held_tensors(weights).items():
+        tensor.requires_grad_(
+            ".indexer." not in name and not name.endswith(("experts.bias", "experts.table"))
+        )
+    return weights

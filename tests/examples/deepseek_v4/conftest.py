@@ -6,7 +6,9 @@ import pytest
 pytest.importorskip("ml_dtypes", reason="the kernels' tests need numpy and ml_dtypes")
 HERE = Path(__file__).parent
 sys.path[:0] = [str(HERE), str(HERE.parents[2] / "examples" / "deepseek_v4")]
-pytest.register_assert_rewrite("kernel_checks", "kernel_devices", "torch_checks")
+pytest.register_assert_rewrite(
+    "kernel_checks", "kernel_devices", "network_nodes", "torch_checks", "training_runs"
+)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from dsv4.library import SOURCE
 
@@ -26,11 +27,24 @@ def assert_tokens_near(actual, expected, tolerance, outliers=0.1):
     assert share <= outliers
 
 
+def child_environment(**variables):
+    path = os.pathsep.join(
+        filter(None, [str(SOURCE), str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+    )
+    return os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"} | variables
+
+
 def python(*arguments, **variables):
-    path = os.pathsep.join(filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")]))
-    environment = os.environ | {"PYTHONPATH": path} | variables
+    environment = child_environment(**variables)
     command = [sys.executable, *map(str, arguments)]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=1800)
     print(result.stdout, result.stderr[-4000:])
     assert result.returncode == 0
     return result.stdout
+
+
+def torchrun_on_path(folder):
+    """A PATH whose torchrun is that of this Python."""
+    (folder / "torchrun").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m torch.distributed.run "$@"\n')
+    (folder / "torchrun").chmod(0o755)
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"

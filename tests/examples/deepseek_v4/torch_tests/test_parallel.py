@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import re
+import subprocess
 from pathlib import Path
 from statistics import mean
 
@@ -10,11 +12,13 @@ import pytest
 import torch
 from dsv4 import model
 from dsv4.config import SMALL
-from dsv4.peak_memory import LastRankAlone, indexer_bytes
+from dsv4.grid import join_ranks
+from dsv4.library import SOURCE
+from dsv4.peak_memory import LastRankAlone, indexer_bytes, train_last_rank
 from dsv4.weights import random_weights
 from kernel_builds import built
 from kernel_devices import has_gpu, needs_gpu
-from torch_checks import python
+from torch_checks import python, torchrun_on_path
 
 
 def torchrun(ranks, *arguments):
@@ -56,6 +60,23 @@ def test_training_lowers_the_loss(ranks):
 def test_indexer_memory_grows_with_the_sequence_and_not_its_square():
     built("cuda")
     assert indexer_bytes(131072) == pytest.approx(4 * indexer_bytes(32768), rel=0.05)
+
+
+def test_the_script_for_long_sequences_splits_them_over_its_ranks(tmp_path):
+    built("cuda" if has_gpu() else "cpu64")
+    command = [SOURCE / "scripts" / "train_128k.sh", "--model", "small", "--steps", "0"]
+    variables = {"PATH": torchrun_on_path(tmp_path), "RANKS_PER_NODE": "2", "GLOO_SOCKET_IFNAME": "lo"}
+    output = subprocess.check_output(command, env=os.environ | variables, text=True)
+    assert "pipeline 1 x data 1 x context 2; optimizer state not offloaded: up to 0.0 MiB" in output
+
+
+def test_the_last_rank_alone_takes_a_whole_step(train):
+    device = join_ranks("gloo")
+    try:
+        loss = train_last_rank(SMALL, device, 1024, recompute=True, offload=1)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert loss == pytest.approx(math.log(SMALL.vocabulary) + 0.5, abs=0.4)
 
 
 def test_a_share_that_splits_a_group_is_refused(place):

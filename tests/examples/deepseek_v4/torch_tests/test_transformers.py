@@ -10,88 +10,23 @@ from dsv4.weights import named_tensors, random_weights
 from torch_checks import assert_near, assert_tokens_near, relative_error
 
 transformers = pytest.importorskip("transformers", minversion="5.15", reason="needs transformers")
+pretrained = pytest.importorskip("dsv4.pretrained")
 REAL = Config(ratios=SMALL.ratios, hash_layers=1, vocabulary=512, experts=8, expert_width=256)
 
 
-def their_compressor(w):
-    return {
-        "kv_proj.weight": w.values,
-        "gate_proj.weight": w.logits,
-        "position_bias": w.bias,
-        "kv_norm.weight": w.gain,
-    }
-
-
-def prefixed(prefix, tensors):
-    return {prefix + name: tensor for name, tensor in tensors.items()}
-
-
-def their_layer(layer):
-    a, e = layer.attention, layer.experts
-    attention = {
-        "q_a_proj.weight": a.latent_kv[:-512],
-        "kv_proj.weight": a.latent_kv[-512:],
-        "q_a_norm.weight": a.latent_gain,
-        "kv_norm.weight": a.kv_gain,
-        "q_b_proj.weight": a.queries,
-        "o_a_proj.weight": a.group_outputs.flatten(0, 1),
-        "o_b_proj.weight": a.output,
-        "sinks": a.sink,
-    }
-    if a.compressor:
-        attention |= prefixed("compressor.", their_compressor(a.compressor))
-    if a.indexer:
-        own = {"q_b_proj.weight": a.indexer.queries, "scorer.weights_proj.weight": a.indexer.head_weights}
-        attention |= prefixed("compressor.indexer.", their_compressor(a.indexer.compressor) | own)
-    experts = {
-        "gate.weight": e.router,
-        "experts.gate_up_proj": e.gate_up,
-        "experts.down_proj": e.down,
-        "shared_experts.gate_proj.weight": e.shared_gate_up.chunk(2)[0],
-        "shared_experts.up_proj.weight": e.shared_gate_up.chunk(2)[1],
-        "shared_experts.down_proj.weight": e.shared_down,
-    } | ({"gate.e_score_correction_bias": e.bias} if e.table is None else {"gate.tid2eid": e.table.long()})
-    tensors = prefixed("self_attn.", attention) | prefixed("mlp.", experts)
-    for name, norm, site in [
-        ("attn_hc.", "input_layernorm.weight", layer.attention_site),
-        ("ffn_hc.", "post_attention_layernorm.weight", layer.experts_site),
-    ]:
-        tensors |= prefixed(name, {"fn": site.mix, "base": site.bias, "scale": site.scale}) | {
-            norm: site.gain
-        }
-    return tensors
-
-
 def their_tensors(weights):
-    head = weights.head
-    tensors = {"embed_tokens.weight": weights.embedding, "norm.weight": head.gain}
-    tensors |= prefixed("hc_head.hc_", {"fn": head.mix, "base": head.bias, "scale": head.scale})
-    for i, layer in enumerate(weights.layers):
-        tensors |= prefixed(f"layers.{i}.", their_layer(layer))
-    return {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
+    pieces = pretrained.their_pieces(weights)
+    del pieces["unembedding"]
+    return {
+        name.removeprefix("model."): t.float() if t.is_floating_point() else t.long()
+        for piece in pieces.values()
+        for name, t in piece.items()
+    }
 
 
 def their_model(weights, c):
-    yarn = {"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings": 65536}
-    config = transformers.DeepseekV4Config(
-        vocab_size=c.vocabulary,
-        hidden_size=c.hidden,
-        moe_intermediate_size=c.expert_width,
-        num_hidden_layers=len(c.ratios),
-        num_attention_heads=c.heads,
-        q_lora_rank=c.query_rank,
-        num_experts_per_tok=c.chosen_experts,
-        n_routed_experts=c.experts,
-        o_groups=c.output_groups,
-        o_lora_rank=c.output_rank,
-        index_n_heads=c.indexer_heads,
-        index_topk=c.indexer_top_k,
-        compress_ratios=list(c.ratios),
-        num_hash_layers=c.hash_layers,
-        rope_parameters=yarn | {"beta_fast": 32, "beta_slow": 1},
-        attn_implementation="eager",
-        experts_implementation="eager",
-        use_cache=False,
+    config = pretrained.their_config(
+        c, attn_implementation="eager", experts_implementation="eager", use_cache=False
     )
     with weights.embedding.device:
         theirs = transformers.DeepseekV4Model(config).eval()

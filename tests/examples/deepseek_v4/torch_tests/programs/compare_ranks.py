@@ -2,14 +2,17 @@
 
 import json
 
+import quick_kernels
 import torch
 from dsv4 import model
 from dsv4.config import SMALL
+from dsv4.grid import join_ranks
+from dsv4.loss import summed_loss
 from dsv4.parallel import Ranks
-from dsv4.train import backpropagate, join_ranks, trainable_weights
-from dsv4.weights import named_tensors
+from dsv4.weights import trainable_weights, trained_tensors
 from torch import distributed
 
+quick_kernels.install()
 device = join_ranks()
 weights = trainable_weights(SMALL, device)
 length = 1024
@@ -19,9 +22,14 @@ sequence = torch.randint(SMALL.vocabulary, (length + 1,), generator=torch.Genera
 
 
 def results(ranks):
-    hidden, _ = backpropagate(sequence, weights, SMALL, ranks)
+    rank, size = (ranks.rank, ranks.size) if ranks else (0, 1)
+    tokens, targets = (part.chunk(size)[rank].clone() for part in (sequence[:-1], sequence[1:]))
+    hidden = model.forward(tokens.int(), weights, SMALL, ranks)
+    trained = trained_tensors(weights)
+    own = torch.autograd.grad(summed_loss(hidden, weights.unembedding, targets), list(trained.values()))
+    gradients = {name: (ranks.sum(x) if ranks else x).flatten() for name, x in zip(trained, own, strict=True)}
+    hidden = hidden.detach()
     # The few numbers of a site's bias and scale are sums that mostly cancel, so they are judged together.
-    gradients = {name: t.grad.flatten() for name, t in named_tensors(weights) if t.grad is not None}
     few = torch.cat([gradients.pop(name) for name in list(gradients) if len(gradients[name]) <= 24])
     return {"output": (ranks.gather(hidden) if ranks else hidden).float(), "short vectors": few, **gradients}
 
