@@ -11,6 +11,8 @@ import torch
 from dsv4 import ops, reference
 from torch.nn import functional
 
+WANTED = not torch.cuda.is_available() and os.environ.get("INLANE_TEST_ALL") != "1"
+
 
 def _attend(q, kv, indices, sink):
     listed = torch.zeros(len(q), len(kv) + 1, dtype=torch.bool).scatter(1, indices.long() + 1, True)[:, 1:]
@@ -37,8 +39,7 @@ def indexer_top_k(queries, keys, weights, count, q_offset):
     return scores[:, :count], indices.int().masked_fill(scores == -math.inf, -1)[:, :count]
 
 
-def install(assign=setattr):
-    """Does nothing where there is a GPU, or with INLANE_TEST_ALL=1."""
-    if not torch.cuda.is_available() and os.environ.get("INLANE_TEST_ALL") != "1":
-        for function in (sparse_mla, sparse_mla_backward, indexer_top_k):
+def install(assign=setattr, functions=(sparse_mla, sparse_mla_backward, indexer_top_k)):
+    if WANTED:
+        for function in functions:
             assign(ops, function.__name__, function)

@@ -17,6 +17,14 @@ def place(request):
 
 
 @pytest.fixture
+def quick_attention(monkeypatch):
+    """For a long test of the model around sparse MLA, on the CPU."""
+    from quick_kernels import install, sparse_mla, sparse_mla_backward
+
+    install(monkeypatch.setattr, [sparse_mla, sparse_mla_backward])
+
+
+@pytest.fixture
 def train(monkeypatch):
     """Runs dsv4.train's command line in this process, on the GPU if there is one."""
     import quick_kernels

@@ -22,7 +22,9 @@ CONFIG = replace(SMALL, pre_from_previous=True)
 
 # Only the decode step gives its routed experts an MXFP8 input, so the close comparison does without them.
 @pytest.mark.parametrize(("length", "routed", "tolerance"), [(270, 0, 0.03), (20, 1, 0.08)])
-def test_decoding_matches_the_whole_sequence(place, length, routed, tolerance):
+def test_decoding_matches_the_whole_sequence(place, length, routed, tolerance, request):
+    if length > 128:
+        request.getfixturevalue("quick_attention")
     weights = random_weights(CONFIG, place)
     decoder = Decoder(weights, CONFIG, 384)
     for layer, output in zip(weights.layers, decoder.outputs, strict=True):

@@ -46,7 +46,7 @@ def setup(request, place):
 
 
 @torch.no_grad()
-def test_the_whole_model(setup):
+def test_the_whole_model(setup, quick_attention):
     config, weights, tokens, theirs = setup
     expected = theirs(tokens[None].long()).last_hidden_state[0]
     assert_tokens_near(model.forward(tokens, weights, config), expected, 0.04, outliers=0.2)
@@ -92,7 +92,7 @@ def test_each_module(setup):
         )
 
 
-def test_the_whole_models_gradients(place):
+def test_the_whole_models_gradients(place, quick_attention):
     # With every expert and key chosen, no rounding can tip a choice.
     config = replace(SMALL, chosen_experts=SMALL.experts, indexer_top_k=64)
     weights = random_weights(config, place)

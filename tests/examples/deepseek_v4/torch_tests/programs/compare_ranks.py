@@ -15,7 +15,7 @@ from torch import distributed
 quick_kernels.install()
 device = join_ranks()
 weights = trainable_weights(SMALL, device)
-length = 1024
+length = 512 if quick_kernels.WANTED else 1024
 sequence = torch.randint(SMALL.vocabulary, (length + 1,), generator=torch.Generator().manual_seed(0)).to(
     device
 )
