@@ -64,7 +64,8 @@ std::string where_in(const Source& source) {
   if (source.number != 0) {
     return fmt::format("in {}{}", name_of(source), rank);
   }
-  return (source.label.empty() ? "with no graph" : fmt::format("in \"{}\", with no graph", source.label)) +
+  return (source.label.empty() ? "outside any instantiated graph"
+                               : fmt::format("in \"{}\", outside any instantiated graph", source.label)) +
          rank;
 }
 

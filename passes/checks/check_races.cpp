@@ -143,11 +143,8 @@ class RaceFinder {
                                          buffer_of(b), argument_of(b))
                            : " it too" + argument_of(b))};
     finding.fix = fmt::format(
-        "An edge from node {} to node {} would. To fix the source, make the second one's stream wait for the "
-        "first, or {}",
-        outer(first).id, outer(second).id,
-        reused ? "keep the first tensor until the join (Tensor.record_stream)."
-               : "give each its own buffer.");
+        "To fix the source, make the stream of {} wait for {}, or {}.", second_name, first_name,
+        reused ? "keep the first tensor until the join (Tensor.record_stream)" : "give each its own buffer");
     finding.add_place("first", site_of(graph_, outer(first).work));
     finding.add_place("second", site_of(graph_, outer(second).work));
     fold_into(findings_, std::move(finding));

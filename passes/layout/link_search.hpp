@@ -1,4 +1,4 @@
-// Chooses the links for one graph, with the lane model as the judge. docs/lanes.md describes the method.
+// Chooses the links for one graph, with the lane model as the judge. docs/methods.md describes the method.
 #pragma once
 
 #include <limits>

@@ -1,4 +1,4 @@
-// Predicts which stream the driver gives each node at replay. docs/lanes.md has the rule and its accuracy.
+// Predicts which stream the driver gives each node at replay. docs/methods.md has the rule and its accuracy.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
 """Each kind of finding: the fault is reported with its culprit, and the correct twin stays silent."""
 
+import re
 from functools import partial
 
 import pytest
@@ -81,7 +82,7 @@ def test_unordered_access(driver):
         "unordered-access:shared_expert:routed_expert"
     )
     assert (finding["nodes"], finding["count"], finding["certain"]) == ([0, 1], 3, False)
-    assert "An edge from node 0 to node 1" in finding["fix"]
+    assert re.search(r"make the stream of .* \(node 1\) wait for .* \(node 0\)", finding["fix"])
     assert case("unordered_access", driver, how="transfers").only("unordered-access:memset:memcpy")["certain"]
     silent("unordered_access", driver, how="readers")
     silent("unordered_access", driver, how="slices")
