@@ -19,7 +19,7 @@ class Dag {
   Dag(std::vector<std::uint32_t> starts, Order parents);
   // A child graph stays one node; see flatten().
   explicit Dag(const Graph& graph) : Dag(graph, [](const Edge& /*edge*/) { return true; }) {}
-  // With only the wanted edges.
+  // Keeps only the edges for which `wanted` is true.
   template <std::predicate<const Edge&> Wanted>
   Dag(const Graph& graph, Wanted wanted) {
     parents_.starts.reserve(graph.nodes.size() + 1);
@@ -38,9 +38,9 @@ class Dag {
 
   [[nodiscard]] NodeIndex size() const { return static_cast<NodeIndex>(parents_.starts.size() - 1); }
   [[nodiscard]] std::size_t edge_count() const { return parents_.items.size(); }
-  // In the order of the arcs.
+  // Lists the parents in the order in which their arcs were given.
   [[nodiscard]] std::span<const NodeIndex> parents(NodeIndex node) const { return parents_.of(node); }
-  // In creation order.
+  // Lists the children in creation order.
   [[nodiscard]] std::span<const NodeIndex> children(NodeIndex node) const { return children_.of(node); }
 
  private:
@@ -59,7 +59,7 @@ class Dag {
 
 Order sinks_of(const Dag& dag);
 
-// Parents before children. Throws InputError on a cycle.
+// Lists parents before their children. Throws InputError on a cycle.
 Order topological_order(const Dag& dag);
 
 // The most nodes that can run at once: the size of the largest set with no path between any two.
@@ -77,7 +77,8 @@ FlatGraph flatten(const Graph& graph);
 // The same, with other edges between the graph's own nodes. They must include its programmatic ones.
 FlatGraph flatten(const Graph& graph, const Dag& edges);
 
-// The same as a graph. A node of a child graph takes the id of the node that held it, so ids may repeat.
+// Returns the flattened graph as a Graph. A node of a child graph takes the id of the node that held it, so
+// ids may repeat.
 Graph inlined(const Graph& graph);
 
 }  // namespace inlane

@@ -81,7 +81,7 @@ inline constexpr const char* kWasMemset = "was_memset";    // of a fill kernel
 inline constexpr const char* kHeadStart = "head_start";    // steps of priority that join-adjacent adds
 inline constexpr const char* kPtxVersion = "ptx_version";  // 90 is sm_90
 
-// Of traced work, in microseconds.
+// When and where traced work ran. Times are in microseconds.
 struct Timing {
   double start = 0;
   double duration = 0;
@@ -173,13 +173,13 @@ inline bool shows_in_traces(NodeKind kind) {
 // A kernel that memset-kernel put in the place of a memset.
 inline bool is_fill(const Work& work) { return work.attributes.contains(kWasMemset); }
 
-// Empty if it was not recorded.
+// Returns where the work was launched, or an empty site if that was not recorded.
 Site site_of(const Graph& graph, const Work& work);
 
-// Those of a child graph's nodes too.
+// Returns the node's accesses, and those of the nodes in its child graph.
 std::vector<Access> accesses_within(const Node& node);
 
-// 0 to `size` - 1: the nodes as they stand.
+// Returns 0 to `size` - 1, which is the order that the nodes have now.
 Order present_order(std::size_t size);
 
 // `result[order[i]] == i`. `order` must be a permutation.

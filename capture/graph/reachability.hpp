@@ -12,7 +12,7 @@ namespace inlane {
 // chain lies before it.
 class Reachability {
  public:
-  // For a graph that is added node by node.
+  // Starts with no nodes, for a graph that is added node by node.
   explicit Reachability(std::size_t size) : entries_(size) {}
   explicit Reachability(const Dag& dag);
 

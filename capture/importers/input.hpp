@@ -21,7 +21,7 @@ struct Input {
   std::vector<TraceStep> steps{};  // of a trace; it is one step if it marks none
 };
 
-// Is told now and then how many bytes have been parsed.
+// A callback that is told now and then how many bytes have been parsed.
 using Progress = std::function<void(std::size_t)>;
 
 // They take UTF-8, and throw InputError. The first tells the kind of file by its contents.

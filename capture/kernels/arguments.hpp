@@ -19,11 +19,12 @@ class TensorMaps {
   static constexpr std::size_t kSize = 128;
 
   void add(Bytes descriptor, std::uint64_t address);
-  // 0 unless `bytes` start with a known descriptor.
+  // Returns the address in the descriptor with which `bytes` start, or 0 if it is not a known one.
   [[nodiscard]] std::uint64_t address_in(Bytes bytes) const;
 
  private:
-  // By hash. Libraries encode at every launch, so the older half is dropped whenever the newer one fills up.
+  // The keys are hashes. Libraries encode at every launch, so the older half is dropped whenever the newer
+  // one fills up.
   std::unordered_map<std::size_t, std::uint64_t> newer_;
   std::unordered_map<std::size_t, std::uint64_t> older_;
 };

@@ -11,10 +11,11 @@ namespace inlane {
 // The symbol itself if it is not a mangled name.
 std::string demangled(const std::string& symbol);
 
-// Without return type and parameters, such as "dsv4::expand<32>". Very long template arguments are cut short.
+// Returns the name without return type and parameters, such as "dsv4::expand<32>". Very long template
+// arguments are cut short.
 std::string display_name(const std::string& symbol);
 
-// Without template arguments too.
+// Returns the name without its template arguments as well.
 std::string plain_name(const std::string& symbol);
 
 // The parameters' types as the demangler spells them, such as "float const*". Nothing for an extern "C"

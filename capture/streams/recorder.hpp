@@ -67,7 +67,8 @@ class Recorder {
 
   // `handles[i]` is the handle of node i.
   [[nodiscard]] CaptureRecord finish(const Dag& dag, std::span<const Handle> handles) const;
-  // Needs no edges. For a capture that never forked, into a graph that held nothing else.
+  // Does the same without reading edges. The capture must never have forked, and its graph must hold nothing
+  // else.
   [[nodiscard]] CaptureRecord finish_unforked(std::span<const Handle> handles) const;
 
  private:

@@ -31,7 +31,7 @@ class HandleMap {
     }
   }
 
-  // False, and no change, if the key is there already.
+  // Returns false, and changes nothing, if the key is there already.
   bool emplace(Key key, Value value) {
     reserve(entries_.size() + 1);
     std::uint32_t& slot = slots_[slot_of(key)];
@@ -54,7 +54,7 @@ class HandleMap {
 
   [[nodiscard]] bool contains(Key key) const { return number_of(key) != 0; }
 
-  // Null if it is not there.
+  // Returns null if the key is not there.
   [[nodiscard]] const Value* find(Key key) const {
     const std::uint32_t number = number_of(key);
     return number == 0 ? nullptr : &entries_[number - 1].second;
@@ -62,7 +62,7 @@ class HandleMap {
 
   [[nodiscard]] const Value& at(Key key) const { return entries_.at(std::size_t{number_of(key)} - 1).second; }
 
-  // In the order in which they were added.
+  // Lists the entries in the order in which they were added.
   [[nodiscard]] auto entries() const {
     return entries_ | std::views::filter([](const Entry& entry) { return entry.first != nullptr; });
   }

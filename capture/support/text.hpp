@@ -23,7 +23,7 @@ std::string hex(std::uint64_t number);
 // A path without its folders.
 std::string base_name(const std::string& path);
 
-// Without their ends.
+// Splits the text into lines, without their line ends.
 std::vector<std::string_view> lines_of(std::string_view text);
 
 void erase_all(std::string& text, std::string_view part);

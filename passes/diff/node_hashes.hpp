@@ -32,7 +32,7 @@ std::array<NodeViews, 2> views_of(const Graph& a, const Graph& b);
 // A post-order walk from the sinks, which keeps branches together.
 Order order_by_branch(const NodeViews& views);
 
-// By the longest path to a root or to a sink, which keeps layers together.
+// Orders the nodes by the longest path to a root or to a sink, which keeps layers together.
 Order order_by_depth(const NodeViews& views, bool up);
 
 }  // namespace inlane

@@ -37,7 +37,8 @@ struct DriverView {
 // came later follows them as soon as it can. Throws InputError on a cycle.
 Order visiting_order(const Dag& dag);
 
-// Were the graph's own nodes created in `order`. Throws InputError on a cycle.
+// Returns the view that the driver would have if the nodes were created in `order`. Throws InputError on a
+// cycle.
 DriverView driver_view(const FlatGraph& graph, std::span<const NodeIndex> order);
 
 }  // namespace inlane

@@ -19,10 +19,10 @@ struct Lanes {
 Lanes predict_lanes(const Graph& graph);
 Lanes predict_lanes(const Skeleton& graph);
 
-// The same, were the graph's own nodes created in `order`.
+// Predicts the lanes that the graph would have if its own nodes were created in `order`.
 Lanes predict_lanes(const FlatGraph& graph, std::span<const NodeIndex> order);
 
-// As traced, or else as predicted.
+// Returns the traced lanes of a trace, and the predicted ones of any other graph.
 Lanes lanes_of(const Graph& graph);
 
 }  // namespace inlane

@@ -17,8 +17,8 @@ class Skeleton {
     NodeKind kind = NodeKind::kKernel;
     bool fixed = false;
     bool may_wait = false;
-    // One that is not full. How the driver starts the node then depends on its other parents too, so they
-    // stay as they are.
+    // A special edge is one that is not full. How the driver starts the node then depends on its other
+    // parents too, so they stay as they are.
     bool has_special_edge = false;
 
     // Nodes that name one event, or wait on another GPU, are ordered by when the driver takes them up.
@@ -42,7 +42,8 @@ class Skeleton {
   // through a disabled memset.
   [[nodiscard]] Dag firm_edges() const;
 
-  // With these edges between the graph's own nodes. They must include its programmatic ones.
+  // Flattens the graph with these edges between the graph's own nodes. They must include its programmatic
+  // ones.
   [[nodiscard]] FlatGraph flat(const Dag& edges) const;
   [[nodiscard]] FlatGraph flat() const { return flat(dag_); }
 

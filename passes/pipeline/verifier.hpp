@@ -7,7 +7,7 @@
 
 namespace inlane {
 
-// As predicted.
+// The predicted lanes of a graph before and after a pass.
 struct LaneCounts {
   std::size_t before = 0;
   std::size_t after = 0;

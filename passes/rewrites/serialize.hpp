@@ -7,8 +7,8 @@
 
 namespace inlane {
 
-// Parents before children. Without a seed that is the order of recording; a seed picks the same random order
-// on every machine.
+// Lists parents before their children. Without a seed that is the order of recording; a seed picks the same
+// random order on every machine.
 Order legal_order(const Dag& dag, Seed seed);
 
 // The graph as one chain of full edges, in a legal `order`. Child graphs stay as they are.

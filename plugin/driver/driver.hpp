@@ -87,7 +87,7 @@ struct CaptureInfo {
   CUgraph graph = nullptr;
   Frontier frontier;
 };
-// Nothing unless the stream is in a capture that is still valid.
+// Returns nothing unless the stream is in a capture that is still valid.
 std::optional<CaptureInfo> try_capture_info(CUstream stream);
 
 struct CaptureState {

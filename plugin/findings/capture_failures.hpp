@@ -15,12 +15,12 @@ void note_failure(const char* function, CUresult status, std::optional<CUstream>
 void blame_uncaptured_wait(Process& state, CUevent event);
 void blame_stray(Process& state, const Work& work);
 
-// For a capture that is about to end. The driver destroys the graph of one that fails, so this has to be
-// asked beforehand.
+// Finds the unjoined streams of a capture that is about to end. The driver destroys the graph of one that
+// fails, so this has to be asked beforehand.
 std::vector<Finding> find_unjoined(OpenCapture& capture, const Outline& outline,
                                    const driver::Frontier& frontier);
 
-// For a capture that ended as invalid, if no call was blamed for that.
+// Reports a capture that ended as invalid, unless some call has been blamed for that.
 void blame_unseen_call(Process& state, const OpenCapture& capture);
 
 // Reports the calls that a graph lacks, if it gets no recording of its own.

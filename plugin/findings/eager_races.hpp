@@ -7,7 +7,7 @@
 
 namespace inlane {
 
-// Whether that is on, and this thread is not capturing.
+// Whether eager work is followed, and this thread is not capturing.
 bool follows_eager_work() noexcept;
 
 // Called before the work is sent. Reports its races, and under eager-scratch makes its stream wait. Returns

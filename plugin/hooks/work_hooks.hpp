@@ -18,7 +18,8 @@ CUresult submit(Stream stream, Describe describe, Send send) {
   return watches_work() ? submit_watched(stream, describe(), std::ref(send)) : send();
 }
 
-// Null unless the stream is known to be in a capture that needs nothing else noted.
+// Returns where to note the last kernel. That is null unless the stream is known to be in a capture that
+// needs nothing else noted.
 std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept;
 
 template <class Describe, class Send>

@@ -5,8 +5,8 @@
 
 namespace inlane {
 
-// Its end restores the program's graph and those within it, down to the order of each node's parents. A graph
-// that gives no edge back keeps the links (see leftover_links.hpp).
+// The destructor restores the program's graph and those within it, down to the order of each node's parents.
+// A graph that gives no edge back keeps the links (see leftover_links.hpp).
 class EdgeEdit {
  public:
   explicit EdgeEdit(Placement placement) : placement_(std::move(placement)) {}

@@ -17,7 +17,7 @@ struct Job {
   SharedPlan plan{};             // null if the graph goes to the driver as it is
   std::filesystem::path file{};  // of the recording, once it is written
 
-  // Nothing of the plan is used.
+  // Drops the plan, so that the graph goes to the driver as it is.
   void give_up(std::string reason);
 };
 

@@ -6,7 +6,7 @@
 
 namespace inlane {
 
-// For a capture that has just ended, and is among the finished ones.
+// Shows the ledger a capture that has just ended. It must be among the finished ones already.
 void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id);
 
 // These two are only needed while fast_path::kProof is due.

@@ -20,8 +20,8 @@ bool settle_held_back(Process& state, CUgraph graph, FinishedCapture& capture);
 
 Recording read_for_repair(Process& state, CUgraph graph, const FinishedCapture& capture);
 
-// For a graph that is used without being instantiated. `reason` says why only those that were held back are
-// in it.
+// Reports the strays of a graph that is used without being instantiated. `reason` says why only those that
+// were held back are in it.
 void report_strays(Process& state, CUgraph graph, const FinishedCapture& capture, const std::string& reason);
 
 }  // namespace inlane

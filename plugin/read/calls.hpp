@@ -24,7 +24,7 @@ struct Call {
   bool synchronous = false;
 };
 
-// Nothing for other kinds of node.
+// Returns the call of a kernel, copy or memset node, and nothing for any other.
 std::optional<Call> call_of(CUgraphNode node);
 
 // A launch may pass a CUkernel where a function is expected, but no other call takes that.
@@ -32,7 +32,7 @@ Call with_function(Call call);
 
 // The rest need a call that has been through with_function(), or that came from a node.
 
-// Only the kind and the kernel's name.
+// Returns work that has only its kind and its kernel's name.
 Work work_of(const Call& call);
 
 std::vector<Bytes> arguments_of(const CUDA_KERNEL_NODE_PARAMS_v2& params,
@@ -44,7 +44,7 @@ std::array<std::uint64_t, 2> ends_of(const CUDA_MEMCPY3D& copy);
 // Every word that may be an address.
 std::vector<std::uint64_t> addresses_in(const Call& call);
 
-// By the process's memory map as it is now.
+// Finds the buffers that the call uses, by the process's memory map as it is now.
 std::vector<Touch> touches_of(const Call& call);
 
 std::vector<Access> accesses_of(std::span<const Touch> touches);

@@ -20,7 +20,7 @@ struct ReadOptions {
   bool bare = false;  // only what link-lanes needs: no forks and joins, and of a kernel just its kind
 };
 
-// As they stand now, since a buffer may have been freed after the call.
+// Returns the capture's strays as they stand now, since a buffer may have been freed after the call.
 std::vector<Stray> strays_of(const FinishedCapture& capture);
 
 Graph read_graph(CUgraph graph, const ReadOptions& options);

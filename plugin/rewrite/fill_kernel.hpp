@@ -10,7 +10,7 @@ namespace inlane {
 struct Fill {
   CUcontext context = nullptr;  // null until it is worked out from the memory, if the memset was not captured
   std::size_t rows = 1;
-  // Only if there are several rows.
+  // The next three are only set if there are several rows.
   std::size_t pitch = 0;
   std::size_t element_size = 0;
   std::size_t bytes = 0;

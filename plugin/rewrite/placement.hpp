@@ -22,7 +22,7 @@ struct Placement {
 driver::Parent handle_of(const Edge& edge, const Nodes& nodes);
 bool has_parents(CUgraphNode node, const EdgeList& edges, const Nodes& nodes);
 
-// For the graph that the plan was just made for.
+// Places the plan on the graph that it was just made for.
 Placement place_as_read(CUgraph graph, const SharedPlan& plan);
 
 // Pairs nodes by creation order. The result is empty if the graph then differs from the plan's shape.

@@ -36,7 +36,7 @@ RewrittenClone rewrite_clone(const Placement& placement, std::span<const KeptStr
 RewrittenClone rewrite_in_place(const Placement& placement, std::span<const KeptStray> strays = {},
                                 Creation creation = Creation::kPlanned);
 
-// For an executable of the graph itself, in which only the child graphs need looking up.
+// Serves an executable that is made from the program's own graph. Only its child graphs need looking up.
 RewrittenClone without_clone(const Placement& placement);
 
 }  // namespace inlane

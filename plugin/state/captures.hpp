@@ -142,8 +142,8 @@ class Captures {
     });
   }
 
-  // Empty for a graph that was not captured. The record is large, so unless there are strays it is only
-  // copied on request.
+  // The result is empty for a graph that was not captured. The record is large, so unless there are strays it
+  // is only copied on request.
   FinishedCapture finished(CUgraph graph, bool with_record);
   bool has_finished(CUgraph graph);
   // A later capture into the same graph is appended.

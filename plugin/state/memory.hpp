@@ -22,7 +22,7 @@ class Memory {
 
   void add(BufferKind kind, std::uint64_t start, std::uint64_t size, bool pooled = false);
   void add_tensor(std::uint64_t start, std::uint64_t size, bool pooled);
-  // For memory that came by no hooked call. It is only added if nothing is known there.
+  // Adds memory that came by no hooked call, unless something is known there already.
   void add_unseen(BufferKind kind, std::uint64_t start, std::uint64_t size);
   void add_tensor_map(Bytes descriptor, std::uint64_t address);
 

@@ -67,7 +67,8 @@ void guarded(Action action) noexcept {
   }
 }
 
-// For a share without which the program's call would fail, as when it updates a rewritten executable.
+// Tries a second time. Use it where the program's call would fail without the action, as in an update of a
+// rewritten executable.
 template <class Action>
 void guarded_twice(Action action) noexcept {
   try {

@@ -34,10 +34,10 @@ class Reporter {
   // Says what was too early to say when the recording was published.
   void settle(Recording& recording);
 
-  // Only writes to the log, and each finding once.
+  // Writes the finding to the log, unless it has been written before.
   void announce(Finding& finding, const Source& source);
 
-  // For a finding that comes by itself. It is added to `file`, or else gets a recording with no graph.
+  // Publishes a finding that comes by itself. It is added to `file`, or else gets a recording with no graph.
   // Repeats are counted, and written at exit.
   void publish(Finding finding, const Source& source, const std::filesystem::path& file = {});
 

@@ -37,7 +37,7 @@ Settings settings_from_environment();
 // INLANE_DISABLE, as it was at the first call.
 bool disabled() noexcept;
 
-// As set by torchrun, MPI or Slurm.
+// Returns the rank that torchrun, MPI or Slurm has set.
 std::optional<std::uint32_t> rank_from_environment();
 
 }  // namespace inlane

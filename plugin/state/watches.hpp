@@ -38,7 +38,7 @@ class Watches {
   };
 
   void add(CUgraphExec executable, Watched watched);
-  // After an update, which keeps the executable's source and recording.
+  // Replaces the watches after an update. The executable keeps its source and recording.
   void renew(CUgraphExec executable, std::vector<Watch> watches);
   void forget(CUgraphExec executable);
   // The program has given the node new parameters, or disabled it.

@@ -10,7 +10,8 @@ namespace inlane {
 // The calling thread's stack, without inlane's and CUDA's own frames. Native frames have no names yet.
 Site call_site();
 
-// For calls that a server makes without end. Empty if this thread has spent too much of its time on sites.
+// Use it for calls that a server makes without end. The site is empty if this thread has spent too much of
+// its time on sites.
 Site affordable_call_site();
 
 // The address at which each module is loaded, by its path as in a native frame.

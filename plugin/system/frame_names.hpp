@@ -14,7 +14,7 @@ namespace inlane {
 
 class FrameNames {
  public:
-  // Also drops the frames of the CUDA runtime and of nvcc's launch stubs.
+  // Names the finding's frames, and drops those of the CUDA runtime and of nvcc's launch stubs.
   void name(Finding& finding);
 
  private:

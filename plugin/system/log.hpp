@@ -25,7 +25,7 @@ class Log {
 
   [[nodiscard]] bool shows(LogLevel level) const;
   void write(LogLevel level, const std::string& message);
-  // Only the first has the prefix. They are written at once, so that no other line comes between.
+  // Only the first line has the prefix. They are written at once, so that no other line comes between.
   void write_lines(LogLevel level, const std::vector<std::string>& lines);
 
   // Says nothing if `key` was used before, so that a fault in each of thousands of graphs takes one line.
