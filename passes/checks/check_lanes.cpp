@@ -51,7 +51,7 @@ std::vector<Finding> check_lanes(const Recording& recording) {
     finding.add_place(fmt::format("node {} launched", node), site_of(graph, work));
   }
   if (after < lanes.count) {
-    finding.fix = fmt::format("Rewrote it to {} lanes. ", after);
+    finding.fix = fmt::format("Rewrote it to {} lane{}. ", after, after == 1 ? "" : "s");
   }
   if (const std::string why = why_above_width(recording); !why.empty()) {
     finding.fix += fmt::format("It stays above its width, because {}. ", why);

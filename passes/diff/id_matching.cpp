@@ -21,6 +21,14 @@ bool keeps_order(const Graph& graph, const Order& partner, const Graph& other) {
   return true;
 }
 
+// Addresses and call sites differ from run to run, and join-adjacent adds head starts.
+Work lasting_part(Work work) {
+  work.accesses.clear();
+  work.site.reset();
+  work.attributes.erase(kHeadStart);
+  return work;
+}
+
 }  // namespace
 
 std::optional<Matching> match_by_ids(const Graph& before, const Graph& after) {
@@ -37,7 +45,7 @@ std::optional<Matching> match_by_ids(const Graph& before, const Graph& after) {
     }
     if (const Work& was = before.nodes[now.id].work; now.work == as_fill(was)) {
       fills.push_back(node);
-    } else if (now.work != was) {
+    } else if (lasting_part(now.work) != lasting_part(was)) {
       return std::nullopt;
     }
     matching.of_a[now.id] = node;

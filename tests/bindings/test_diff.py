@@ -12,6 +12,7 @@ import pytest
 from inlane import GraphBuilder, diff, load
 from support.cli import CAPTURES, EARLY, EARLY_TRACE, LATE, LATE_TRACE, as_json, inlane
 from support.models import decode_step
+from support.processes import BUILT, run
 
 
 def counts(found):
@@ -226,3 +227,10 @@ def test_names_stay_text():
     texts = [step["text"] for one in drawn["objects"][1:] for step in one["_ldraw_"] if "text" in step]
     assert (len(drawn["objects"]), len(drawn["edges"])) == (1 + 9, 12)
     assert name.replace("\x1b", "\\x1b") in texts
+
+
+def test_links_do_not_look_like_a_new_order_in_another_run(tmp_path):
+    for folder, passes in (("plain", "none"), ("linked", "link-lanes")):
+        run([BUILT / "fork_join"], preload=True, INLANE_OUT=tmp_path / folder, INLANE_PASSES=passes)
+    found = diff(tmp_path / "plain", tmp_path / "linked")
+    assert {one.detail for one in found.differences} == {"runs on another lane"}

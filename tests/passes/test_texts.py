@@ -14,6 +14,12 @@ from inlane import GraphBuilder
 TEXTS = sorted(Path(__file__).with_name("texts").glob("*.txt"))
 
 
+def value_of(key, text):
+    if key in ("grid", "block"):
+        return list(map(int, text.split(",")))
+    return text.split(",") if key in ("reads", "writes") else text
+
+
 def build(capture):
     builder = GraphBuilder()
     for line in re.sub(r"#.*", "", capture).splitlines():
@@ -22,7 +28,7 @@ def build(capture):
                 builder.wait(int(stream), on=int(other))
             case [stream, name, *options]:
                 pairs = (option.split("=") for option in options)
-                builder.add(name, stream=int(stream), **{k: int(v) if v.isdigit() else v for k, v in pairs})
+                builder.add(name, stream=int(stream), **{key: value_of(key, text) for key, text in pairs})
     return builder.build()
 
 
