@@ -17,7 +17,7 @@ CYCLES = int(os.environ.get("INLANE_TEST_CYCLES", 16 if VARIANT.emulator else 80
 
 
 def test_the_unit_tests_pass():
-    slow = "JoinAdjacent.*Random*:MemsetKernel.*Random*:*VeryDeep*:*InEveryLegalOrder*:*IrregularGraphs*"
+    slow = "*OnRandomCaptures*:*VeryDeep*:*LongCapture*:*InEveryLegalOrder*:*IrregularGraphs*"
     if VARIANT.sanitizer != "address":  # these have no threads, and the other builds are not optimised
         slow += ":JoinAdjacent.*:LaneModel.*:Races.*:Reachability.*:Serialize.*:Width.*:*Trip:*Truncation*"
     result = run([BUILT / "unit_tests", "--gtest_brief=1", f"--gtest_filter=-{slow * VARIANT.is_brief}"])
