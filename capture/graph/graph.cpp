@@ -13,10 +13,6 @@ constexpr std::array<std::string_view, static_cast<std::size_t>(NodeKind::kUnkno
     "event-wait",   "event-record", "semaphore-signal", "semaphore-wait", "alloc",       "free",
     "batch-mem-op", "conditional",  "unknown"};
 
-[[noreturn]] void reject(std::size_t node, const std::string& problem) {
-  throw InputError(fmt::format("node {} {}", node, problem));
-}
-
 }  // namespace
 
 bool Node::operator==(const Node& other) const = default;

@@ -9,6 +9,10 @@
 namespace inlane {
 namespace {
 
+[[noreturn]] void reject(std::size_t node, const std::string& problem) {
+  throw InputError(fmt::format("node {} {}", node, problem));
+}
+
 void validate_parents(const Graph& graph) {
   const std::size_t size = graph.nodes.size();
   std::vector<std::size_t> last_child(size, size);

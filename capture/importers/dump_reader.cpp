@@ -3,6 +3,7 @@
 #include <charconv>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "capture/graph/validation.hpp"
 #include "capture/importers/dot_syntax.hpp"

@@ -2,6 +2,7 @@
 // them.
 #pragma once
 
+#include "plugin/driver/driver.hpp"
 #include "plugin/driver/next.hpp"
 #include "plugin/rewrite/plan.hpp"
 
