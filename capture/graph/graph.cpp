@@ -1,5 +1,4 @@
 #include "capture/graph/graph.hpp"
-#include "capture/support/format.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,5 +1,4 @@
 #include "capture/recording/recording_file.hpp"
-#include "capture/support/format.hpp"
 
 #include <sys/resource.h>
 
@@ -9,6 +8,8 @@
 #include <memory>
 #include <string>
 #include <system_error>
+
+#include "capture/support/format.hpp"
 
 namespace inlane {
 namespace {

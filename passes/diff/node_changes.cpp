@@ -1,8 +1,9 @@
 #include "passes/diff/node_changes.hpp"
-#include "capture/support/format.hpp"
 
 #include <algorithm>
 #include <set>
+
+#include "capture/support/format.hpp"
 
 namespace inlane {
 namespace {

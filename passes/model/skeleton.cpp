@@ -1,8 +1,9 @@
 #include "passes/model/skeleton.hpp"
-#include "capture/graph/validation.hpp"
 
 #include <algorithm>
 #include <utility>
+
+#include "capture/graph/validation.hpp"
 
 namespace inlane {
 

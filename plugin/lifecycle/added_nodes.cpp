@@ -1,8 +1,9 @@
 #include "plugin/lifecycle/added_nodes.hpp"
-#include "capture/support/format.hpp"
 
 #include <algorithm>
 #include <utility>
+
+#include "capture/support/format.hpp"
 
 namespace inlane {
 namespace {
