@@ -94,11 +94,15 @@ class Update {
         }
       }
     }
-    // Without inlane this graph would be refused. An empty one gets that answer from the driver.
     if (!status_ && plan_->edits_anything() && looks_edited(call_.graph, *plan_)) {
-      status_ = call_.attempt(driver::create_graph().get());
-      own_nodes({});
+      refuse();
     }
+  }
+
+  // Refuses a graph that the driver would refuse without inlane. An empty one gets that answer from it.
+  void refuse() {
+    status_ = call_.attempt(driver::create_graph().get());
+    own_nodes({});
   }
 
   // Links that would stay must not go into a graph that is sure to be refused, since the program may offer it
@@ -113,9 +117,8 @@ class Update {
     if (std::ranges::is_permutation(kinds, wanted)) {
       return false;
     }
-    status_ = call_.attempt(driver::create_graph().get());
+    refuse();
     if (status_ == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE && call_.result != nullptr) {
-      own_nodes({});
       *call_.result = CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED;
       if (call_.error_nodes[0] != nullptr) {
         *call_.error_nodes[0] =

@@ -14,7 +14,7 @@ Graph without_links(CUgraph graph, Graph read, std::span<const driver::Arc> link
     const auto is_link = [&](const Edge& edge) {
       return std::ranges::count(links, driver::Arc{handle_of(edge, nodes), nodes.at(node.id)}) > 0;
     };
-    node.parents.erase(std::ranges::remove_if(node.parents, is_link).begin(), node.parents.end());
+    erase_edges(node.parents, is_link);
     for (Graph& body : node.bodies) {
       body = without_links(driver::child_graph(nodes.at(node.id)), std::move(body), links);
     }
