@@ -174,13 +174,15 @@ struct Tracer::Functions {
 };
 
 Tracer::Tracer(const std::string& path) : cupti_(std::make_shared<Functions>(Functions{load_cupti(path)})) {
-  cupti_->version(&release_);
-  if (release_ < cupti::kRelease12dot4 || release_ >= cupti::kRelease14) {
+  std::uint32_t release = 0;
+  cupti_->version(&release);
+  if (release < cupti::kRelease12dot4 || release >= cupti::kRelease14) {
     throw std::runtime_error(
         fmt::format("this CUPTI has API version {}, and inlane only knows the records of CUPTI 12.4 to 13.x. "
                     "Install one of those",
-                    release_));
+                    release));
   }
+  may_finalize_ = release >= cupti::kRelease12dot6;  // an older one may crash a program that has graphs
   g_tracer = this;
 }
 
@@ -229,8 +231,6 @@ void* Tracer::subscribe() {
   return subscriber;
 }
 
-void Tracer::disable() const noexcept { std::ranges::for_each(kTracedKinds, cupti_->disable.unchecked); }
-
 Tracer::Collected Tracer::take(bool wants_more) {
   return collected_.with(
       [&](Collected& all) { return std::exchange(all, {.buffers = all.buffers, .is_wanted = wants_more}); });
@@ -240,12 +240,7 @@ void Tracer::start() {
   cupti_->unsubscribe(subscribe());
   take(true);
   cupti_->set_callbacks(lend_buffer, take_buffer);
-  try {
-    std::ranges::for_each(kTracedKinds, cupti_->enable);
-  } catch (const std::exception&) {
-    disable();
-    throw;
-  }
+  std::ranges::for_each(kTracedKinds, cupti_->enable);
 }
 
 std::uint64_t Tracer::now() const {
@@ -272,7 +267,6 @@ void Tracer::stop(TimedWindow& window) {
     take(false);
     throw;
   }
-  disable();
   cupti_->flush.unchecked(cupti::kForcedFlush);
   Collected all = take(false);
   if (all.has_gaps) {
@@ -293,13 +287,19 @@ void Tracer::finalize_at_exit_of_call(void* own, int /*domain*/, std::uint32_t /
 }
 
 bool Tracer::try_detach() {
-  if (is_ours_ && release_ >= cupti::kRelease12dot6) {  // an older one may crash a program that has graphs
+  if (is_ours_ && may_finalize_) {
     t_detaching_subscriber = subscribe();
     cupti_->enable_domain.unchecked(1, t_detaching_subscriber, cupti::kDriverDomain);
     guarded([] { driver::current_context(); });  // any call will do
     if (void* left = std::exchange(t_detaching_subscriber, nullptr)) {
       cupti_->unsubscribe(left);
     }
+  } else if (is_ours_) {
+    cupti_->unsubscribe(subscribe());
+  }
+  if (is_ours_) {
+    std::ranges::for_each(kTracedKinds, cupti_->disable.unchecked);
+    may_finalize_ = false;
   }
   return !is_ours_;
 }

@@ -29,7 +29,8 @@ class Tracer {
   // Fetches the times that are ready. It does not wait for the GPU.
   bool has_timed(std::uint64_t checkpoint);
 
-  // Puts all that was traced into `window`.
+  // Puts all that was traced into `window`, and drops later records. The tracing itself stays on: with CUPTI
+  // 13.0, a graph that is launched between cuptiActivityDisable and cuptiFinalize faults at its next launch.
   void stop(TimedWindow& window);
 
   // Launches stay slower after stop() until this is done. CUPTI may wait for the GPU, so no capture may be
@@ -55,11 +56,10 @@ class Tracer {
 
   Collected take(bool wants_more);
   void* subscribe();
-  void disable() const noexcept;
 
   std::shared_ptr<const Functions> cupti_;
   bool is_ours_ = false;  // CUPTI is attached, and no other profiler has been seen since
-  std::uint32_t release_ = 0;
+  bool may_finalize_ = false;
   Locked<Collected> collected_;
 };
 

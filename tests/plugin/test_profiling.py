@@ -151,6 +151,10 @@ def test_cupti_neither_comes_nor_goes_during_a_capture(tmp_path: Path) -> None:
     assert profiled(tmp_path, "beside_captures")[0] == [0, 1, 1, 0]
 
 
+def test_a_step_may_run_between_its_window_and_the_detach(tmp_path: Path) -> None:
+    assert profiled(tmp_path, "launched_before_the_detach")[0] == DETACHED
+
+
 def test_threads_share_one_window(tmp_path: Path) -> None:
     state, log = profiled(tmp_path, "on_four_threads")
     assert (state, log.count("inlane: timed ")) == (DETACHED, 1)

@@ -48,6 +48,8 @@ struct Session {
   std::uint32_t correlation = 1;
   std::uint64_t last_call = 0;
   std::uint64_t gpu_free = 0;
+  bool has_traced_a_graph = false;
+  bool has_run_a_graph_untraced = false;  // after that
 };
 
 struct Library {
@@ -135,6 +137,9 @@ void observe(const char* symbol, const CUgraph_st* graph, const standin::Work* w
   Session& session = library().session;
   const std::uint64_t time = now();
   if (graph != nullptr) {
+    const bool is_traced = session.kinds.contains(kKernel);
+    session.has_run_a_graph_untraced |= session.has_traced_a_graph && !is_traced;
+    session.has_traced_a_graph |= is_traced;
     run(session, *graph, std::max(time, session.gpu_free));
   } else if (work != nullptr) {
     run(session, *work, std::max(time, session.gpu_free), 7, 0);
@@ -264,7 +269,8 @@ Result cuptiFinalize() {
   return attached([](Session& session) {
     std::uint32_t version = 0;
     cuptiGetVersion(&version);
-    if (!library().is_in_callback || version < kRelease12dot6 || !session.kinds.empty()) {
+    if (!library().is_in_callback || version < kRelease12dot6 || session.has_run_a_graph_untraced ||
+        session.subscriber != nullptr) {
       std::abort();
     }
     session = {};

@@ -103,6 +103,17 @@ def states(**shape: int) -> list[dict[str, int]]:
     return [*seen[:2], state()]
 
 
+def launched_before_the_detach() -> dict[str, int]:
+    """An open capture holds the detach back, so the step runs after its window has been written."""
+    step, other = capture(), lab.cu.stream()
+    serve(step, 33)
+    until(lambda: threads() == alone)
+    with lab.capturing(mode=2):
+        lab.cu.cuGraphLaunch(step[0], other)
+    serve(step, 1)
+    return state()
+
+
 def two_steps() -> int:
     unused = [capture(f"decode bs={size}") for size in range(2, 100)]
     for step in unused:
