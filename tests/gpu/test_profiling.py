@@ -17,7 +17,7 @@ pytestmark = [needs_gpu, pytest.mark.skipif(find_spec("torch") is None, reason="
 class Run(NamedTuple):
     out: Path
     later_trace: Path
-    printed: dict[str, float]
+    printed: dict
     log: str
 
 
@@ -34,18 +34,22 @@ def profiled(tmp_path_factory: pytest.TempPathFactory) -> Run:
 
 
 def test_each_step_is_timed_in_a_window_of_its_own(profiled: Run) -> None:
-    assert profiled.log.count("inlane: timed ") == 2
+    assert profiled.log.count("inlane: timed ") == 3
     assert "--profile stops" not in profiled.log
-    steps = {step["label"]: step for step in as_json("profile", profiled.out)["steps"]}
-    assert {label: (step["count"] >= 11, step["known_edges"]) for label, step in steps.items()} == {
-        "step[decode bs=1]": (True, 1),
-        "step[decode bs=2]": (True, 1),
+    steps = as_json("profile", profiled.out)["steps"]
+    assert {step["label"]: (step["count"] >= 11, step["known_edges"]) for step in steps} == {
+        f"step[decode bs={size}]": (True, 1) for size in (1, 2, 3)
     }
-    short, long = (
-        next(row["us"] for row in steps[label]["modules"] if row["name"] == "layers.*.sleep")
-        for label in sorted(steps)
-    )
-    assert 2 * short < long < 3.3 * short
+
+
+def test_a_delay_only_shows_on_the_critical_path(profiled: Run) -> None:
+    steps = sorted(as_json("profile", profiled.out)["steps"], key=lambda step: step["label"])
+    base, on_path, in_slack = ({row["name"]: row["us"] for row in step["modules"]} for step in steps)
+    delay = profiled.printed["gpu"][1] - profiled.printed["gpu"][0]
+    print(delay, base, on_path, in_slack)
+    longer = {**base, "layers.*.sleep": base["layers.*.sleep"] + delay}
+    assert on_path == pytest.approx(longer, abs=0.1 * delay)
+    assert in_slack == pytest.approx(base, abs=0.1 * delay)
 
 
 def test_the_times_agree_with_those_of_pytorchs_profiler_afterwards(profiled: Run) -> None:
@@ -59,4 +63,4 @@ def test_the_times_agree_with_those_of_pytorchs_profiler_afterwards(profiled: Ru
 def test_a_launch_costs_the_same_afterwards_and_none_is_added(profiled: Run) -> None:
     assert "CUPTI stays attached" not in profiled.log
     assert profiled.printed["after"] < 1.1 * profiled.printed["before"] + 1
-    assert profiled.printed["launches"] == 200 + 8 * 220 + 200 + 12
+    assert profiled.printed["launches"] == 200 + 6 * 300 + 3 * 11 + 200 + 12

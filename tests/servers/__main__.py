@@ -42,7 +42,7 @@ def make_parser():
     setups = sorted({setup.name for kind in KINDS.values() for setup in kind.SETUPS + kind.TUNED_SETUPS})
     add("servers", nargs="*", metavar="SERVER", help="sglang or vllm; by default both")
     add("--pack", action="store_true", help="only make the archives, which needs no GPU")
-    add("--tune", action="store_true", help="run other setups, which compare --tune with no inlane")
+    add("--tune", action="store_true", help="run other setups, which try --tune and --profile")
     add("--archives", type=absolute, default=BUILD, metavar="DIR", help="by default build/servers")
     add("--out", type=absolute, default=BUILD, metavar="DIR", help="gets a folder of results for each server")
     add("--wheel", type=absolute, metavar="FILE", help="the inlane to test; by default the installed one")

@@ -25,6 +25,10 @@ def read_tuning(log):
     return re.findall(r"inlane: (--tune .*)", log)
 
 
+def read_windows(log):
+    return re.findall(r"inlane: (timed \d+ launch.*?); see", log)
+
+
 def show(inlane, path):
     """The graphs of a file or folder. `inlane` runs that command and returns its output."""
     return json.loads(inlane("show", path, "--json"))["graphs"]

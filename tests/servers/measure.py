@@ -187,6 +187,7 @@ def measure(kind, setups, workspace, out, patience_s, timing_s):
                 result.graphs_seen, result.graphs_rewritten = lanes.read_summary(server.read_log())
                 result.findings, result.proven = lanes.read_findings(server.read_log())
                 result.tuning = lanes.read_tuning(server.read_log())
+                result.windows = lanes.read_windows(server.read_log())
         (out / "results.json").write_text(json.dumps([asdict(server.result) for server in servers]))
         compress(workspace.logs, out / "logs.tar.xz")
 

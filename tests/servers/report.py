@@ -117,7 +117,7 @@ def report(title, results):
         f"Found in {result.name}: {', '.join(result.findings)}" for result in results if result.findings
     ]
     notes += [f"Proven in {result.name}: {key}" for result in results for key in result.proven]
-    notes += [f"In {result.name}: {line}" for result in results for line in result.tuning]
+    notes += [f"In {result.name}: {line}" for result in results for line in result.tuning + result.windows]
     passed = "PASSED: the answers are identical, decode graphs are at their width, and the labels hold."
     servers = [row(result, results) for result in results]
     recorded = [recordings_row(result) for result in results if result.recordings]

@@ -75,6 +75,7 @@ class Result:
     findings: list[str] = field(default_factory=list)  # the keys in the log
     proven: list[str] = field(default_factory=list)
     tuning: list[str] = field(default_factory=list)  # what --tune has logged
+    windows: list[str] = field(default_factory=list)  # what --profile has timed
     decode_graphs: list[DecodeGraph] = field(default_factory=list)
     recordings: Recordings | None = None
     layers: LayerCheck | None = None

@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from servers.results import Result
-from servers.setups import EAGER, INLANE, JOIN_ADJACENT, PROVE, RECORD, STRICT, TUNE, Setup
+from servers.setups import EAGER, INLANE, JOIN_ADJACENT, PROFILE, PROVE, RECORD, STRICT, TUNE, Setup
 
 HOST = "127.0.0.1"
 # A first request may compile kernels while a dozen other servers compete for the cores.
@@ -89,6 +89,7 @@ class Server(ABC):
             STRICT: [STRICT],
             EAGER: [EAGER],
             TUNE: [TUNE, self.log.with_suffix(".tuning.jsonl")],
+            PROFILE: [PROFILE, "--out", self.recordings],
             PROVE: [PROVE, "unordered-access:*"],
         }.get(self.result.mode)
         python = self.workspace.python

@@ -11,6 +11,7 @@ STRICT = "--strict"
 EAGER = "--eager"
 PROVE = "--prove"  # for a model that has a race
 TUNE = "--tune"
+PROFILE = "--profile"
 
 WITHOUT_INLANE = (PLAIN, CONTROL)
 

@@ -7,7 +7,7 @@ import pytest
 from servers.layers import check_layers
 from servers.report import report, row
 from servers.results import Answer, DecodeGraph, LayerCheck, Recordings, Result, find
-from servers.setups import CONTROL, INLANE, PLAIN, RECORD, WITHOUT_INLANE, Setup, fitting, select
+from servers.setups import CONTROL, INLANE, PLAIN, PROFILE, RECORD, WITHOUT_INLANE, Setup, fitting, select
 from servers.verdict import problems, slowdowns
 
 MOE = Setup("moe", "model")
@@ -81,6 +81,13 @@ def test_each_fault_is_one_problem(results, setup, mode, changes, message):
     assert problem.startswith(f"{setup} {mode}: ")
     assert message in problem
     assert "PASSED" not in report("title", results)
+
+
+def test_a_profiled_server_must_have_timed_a_step(results):
+    profiled = measured(MOE, PROFILE)
+    assert problems([*results, profiled]) == ["moe --profile: it timed no step."]
+    profiled.windows = ['timed 12 launches of "decode bs=1"']
+    assert problems([*results, profiled]) == []
 
 
 def test_a_row_is_compared_with_the_plain_server(results):

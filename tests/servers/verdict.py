@@ -4,7 +4,7 @@ import re
 import statistics
 
 from servers.results import find
-from servers.setups import CONTROL, PLAIN, PROVE, RECORD, WITHOUT_INLANE
+from servers.setups import CONTROL, PLAIN, PROFILE, PROVE, RECORD, WITHOUT_INLANE
 
 SPEED_TOLERANCE = 0.02
 MOST_CAPTURE_RATIO = 1.3
@@ -109,6 +109,11 @@ def problems(results):
             *lane_problems(result, results),
             *recording_problems(result),
             *(["it proved no race."] if result.mode == PROVE and not (result.error or result.proven) else []),
+            *(
+                ["it timed no step."]
+                if result.mode == PROFILE and not (result.error or result.windows)
+                else []
+            ),
         ]
         found += [f"{result.name}: {text}" for text in texts]
     return found

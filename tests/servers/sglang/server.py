@@ -10,7 +10,19 @@ from pathlib import Path
 
 from servers.results import Answer
 from servers.server import HOST, Server
-from servers.setups import CONTROL, EAGER, INLANE, JOIN_ADJACENT, PLAIN, PROVE, RECORD, STRICT, TUNE, Setup
+from servers.setups import (
+    CONTROL,
+    EAGER,
+    INLANE,
+    JOIN_ADJACENT,
+    PLAIN,
+    PROFILE,
+    PROVE,
+    RECORD,
+    STRICT,
+    TUNE,
+    Setup,
+)
 
 FLAGS = """
     --skip-tokenizer-init --attention-backend triton --sampling-backend pytorch --grammar-backend none
@@ -64,8 +76,8 @@ class SGLang(Server):
     )
     TUNED_SETUPS = (
         Setup("cohere2-moe-deep", "cohere2-moe-deep", (PLAIN, CONTROL, TUNE), flags=TWO_SIZES, memory_gib=9),
-        Setup("cohere2-moe-wide", "cohere2-moe-wide", (PLAIN, TUNE), flags=TWO_SIZES, memory_gib=19),
-        Setup("qwen2-moe", "qwen2-moe", (PLAIN, CONTROL, TUNE), flags=TWO_SIZES, memory_gib=4),
+        Setup("cohere2-moe-wide", "cohere2-moe-wide", (PLAIN, CONTROL, TUNE), flags=TWO_SIZES, memory_gib=19),
+        Setup("qwen2-moe", "qwen2-moe", (PLAIN, CONTROL, TUNE, PROFILE), flags=TWO_SIZES, memory_gib=4),
         Setup("deepseek-v3", "deepseek-v3", (PLAIN, CONTROL, TUNE), flags=TWO_SIZES, memory_gib=4),
     )
     CAPTURE_LINE = r"Capture .* graph end\..* elapsed=([\d.]+) s"
@@ -97,6 +109,8 @@ class SGLang(Server):
             # A TCP store would listen on all addresses.
             "SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE": f"file://{workspace.root}/{self.file_name}.store",
             "SGLANG_JIT_CACHE_DIR": str(workspace.cache / "jit"),
+            # Otherwise each server times Inductor's reductions, and may pick another order of summation.
+            "TORCHINDUCTOR_DETERMINISTIC": "1",
             "TVM_FFI_CACHE_DIR": str(workspace.cache / "tvm-ffi"),
             "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",
         }

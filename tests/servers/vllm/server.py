@@ -9,7 +9,7 @@ from pathlib import Path
 
 from servers.results import Answer
 from servers.server import HOST, Server
-from servers.setups import CONTROL, EAGER, INLANE, PLAIN, RECORD, STRICT, TUNE, Setup
+from servers.setups import CONTROL, EAGER, INLANE, PLAIN, PROFILE, RECORD, STRICT, TUNE, Setup
 from servers.vllm.fat_binaries import drop_unused_kernels
 
 FLAGS = """
@@ -69,7 +69,7 @@ class VLLM(Server):
         ),
     )
     TUNED_SETUPS = (
-        Setup("deepseek-v3", "deepseek-v3", (PLAIN, CONTROL, TUNE), "--max-num-seqs 16", BREAKABLE),
+        Setup("deepseek-v3", "deepseek-v3", (PLAIN, CONTROL, TUNE, PROFILE), "--max-num-seqs 16", BREAKABLE),
         Setup("qwen3-moe", "qwen3-moe", (PLAIN, CONTROL, TUNE), "--max-num-seqs 16", is_compiled=True),
     )
     CAPTURE_LINE = r"probe: capture took ([\d.]+) s"
