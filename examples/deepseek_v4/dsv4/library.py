@@ -26,7 +26,7 @@ class Tiles(NamedTuple):
     heads: int
     slots: int
     stages: int
-    specialized: bool = False  # Whether loading, scoring and summing have warps of their own.
+    specialized: bool = False  # Whether scoring and summing have warps of their own.
 
     def splits_to_fill(self, processors: int, tokens: int, heads: int, width: int) -> int:
         """The fewest splits that leave a block the fewest steps, with at most a block for each processor."""

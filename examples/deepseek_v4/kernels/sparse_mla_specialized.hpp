@@ -9,6 +9,12 @@ struct SpecializedLayout : Layout<64, 64, 2> {
   static constexpr bool kSpecialized = true;
 };
 
+// A thread's share of the online softmax. The weights and `total` are relative to 2 to the power of `base`.
+struct alignas(16) Softmax {
+  float base[kLaneRows];
+  float total[kLaneRows];
+};
+
 struct SpecializedShared {
   using Tiles = SpecializedLayout;
 
@@ -18,6 +24,7 @@ struct SpecializedShared {
   // Each head's factor for the result so far, and in a job's last step the one for its final result.
   float shrink[Tiles::kStages][Tiles::kHeads];
   float normalize[Tiles::kStages][Tiles::kHeads];
+  Softmax softmax[kGroupThreads];
 };
 
 void attend_specialized(Stream stream, const Problem& problem, const Results& results);
