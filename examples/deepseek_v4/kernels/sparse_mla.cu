@@ -141,6 +141,8 @@ void sparse_mla_split_kernel(const Problem problem, const Results parts, int slo
   const Index row = (split * problem.tokens + token) * problem.heads;
   attend<Tiles, false>(slots_of(problem, token, split * slots, slots), 0, block_y() * Tiles::kHeads,
                        parts.out + row * kChannels, parts.log_sum + row);
+  // An empty split never waits for q, and that copy must not outlive the block's shared memory.
+  wait_copies<0>();
 }
 
 template <class Tiles>

@@ -95,7 +95,6 @@ void pause(Stop stop) {
 [[noreturn]] void fiber_main() {
   for (;;) {
     (*machine.thread_body)();
-    machine.running->copies.clear();
     pause({Reason::end});
   }
 }
@@ -192,6 +191,8 @@ void run_block(Fibers block, bool backwards) {
   }
   expect(std::ranges::all_of(barriers, [](const Barrier& barrier) { return barrier.arrived.none(); }),
          "the waves of a block did not all reach a barrier");
+  expect(std::ranges::all_of(block, [](const auto& fiber) { return fiber->copies.empty(); }),
+         "a thread ended without waiting for its copies");
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 // It is built to make mistakes show. Shared memory starts as NaN, and so does the target of a copy until its
 // wait. A wave runs all the way to a barrier, and then the first wave that is not waiting goes on, in an
 // order that flips from block to block. So some waves get as far ahead of the others as the barriers allow.
-// Lanes that do not meet at the same shuffle or barrier are an error, and so is a barrier that never opens.
+// Lanes that do not meet at the same shuffle or barrier are an error, and so is a barrier that never opens,
+// or a copy that is never waited for.
 #pragma once
 
 #include <functional>
