@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#define INLANE_API_VERSION 1
+#define INLANE_API_VERSION 2
 
 /* Totals over the graphs that this process has instantiated. Lanes are predicted. */
 typedef struct InlaneTotals {
@@ -40,6 +40,13 @@ typedef struct InlaneBuffer {
   const void* address;
   size_t size;
 } InlaneBuffer;
+
+/* An argument or a result of one call of a framework's operator. */
+typedef struct InlaneTensor {
+  const void* address;
+  size_t size; /* in bytes, or 0 unless its elements fill one range with no gap */
+  int written; /* nonzero if the operator may write it */
+} InlaneTensor;
 
 typedef struct InlaneVerifyRequest {
   void* graph; /* a CUgraph or cudaGraph_t, of the current context */
@@ -107,6 +114,12 @@ typedef struct InlaneApi {
   const char* (*node_label)(void);
   /* Names the process in findings and recordings, where no variable such as RANK does. */
   void (*set_rank)(uint32_t rank);
+
+  /* From version 2. Counts the nodes that this thread has captured while the checks were on. */
+  uint64_t (*captured_nodes)(void);
+  /* Says which operator launched the nodes that this thread has captured since that count was `since`, and
+   * what its schema says of its tensors. Call it before the capture ends. Repairs do not depend on it. */
+  void (*explain_operator)(uint64_t since, const char* name, const InlaneTensor* tensors, size_t count);
 } InlaneApi;
 
 /* Pass INLANE_API_VERSION. Returns NULL if the library is older than that. */

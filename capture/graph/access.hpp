@@ -54,6 +54,7 @@ enum class Evidence : std::uint8_t {
   kPtx,
   kCublas,           // it is an operand of the cuBLAS call that launched the kernel
   kCublasWorkspace,  // it lies in that call's workspace, which holds nothing of use after the call
+  kSchema,           // it is a tensor of the PyTorch operator that launched the kernel
 };
 
 struct Access {
@@ -75,11 +76,15 @@ struct Access {
   [[nodiscard]] bool trusted() const { return trust != Trust::kDoubtful; }
   [[nodiscard]] bool reads() const { return trusted() && direction == Direction::kRead; }
   [[nodiscard]] bool writes() const { return trusted() && direction == Direction::kWrite; }
-  // The user's word comes first, then the kernel's code, and then the types of its parameters.
-  [[nodiscard]] Use known_use() const {
-    if (use != Use::kUnknown && !exact) {
-      return use;
-    }
+  // The user's word comes first, then the kernel's code or its call, and then the types of its parameters.
+  [[nodiscard]] Use known_use() const { return use != Use::kUnknown && !exact ? use : use_by_direction(); }
+  // A schema may forget to mark a write, since PyTorch does not check it outside compiled code. So nothing
+  // that could change a program's result takes a schema's word for a read.
+  [[nodiscard]] bool is_read_by_schema() const {
+    return evidence == Evidence::kSchema && known_use() == Use::kRead;
+  }
+  [[nodiscard]] Use cautious_use() const { return is_read_by_schema() ? use_by_direction() : known_use(); }
+  [[nodiscard]] Use use_by_direction() const {
     if (reads()) {
       return Use::kRead;
     }

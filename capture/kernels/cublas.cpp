@@ -13,31 +13,6 @@ namespace {
 constexpr std::array<std::uint8_t, 30> kElementBytes = {4, 8, 2, 1, 8, 16, 4, 2, 1, 2, 4,  8, 4,  8, 2,
                                                         4, 0, 0, 0, 0, 2,  4, 2, 4, 8, 16, 8, 16, 1, 1};
 
-// One address may be several operands, as C and D are in place. A write comes first, and then the longest.
-const Operand* operand_at(const Product& product, std::uint64_t address) {
-  const auto rank = [](const Operand& one) { return std::pair(one.use == Use::kWrite, one.extent); };
-  const Operand* found = nullptr;
-  for (const Operand& operand : product.operands) {
-    if (reinterpret_cast<std::uint64_t>(operand.pointer) == address &&
-        (found == nullptr || rank(operand) > rank(*found))) {
-      found = &operand;
-    }
-  }
-  return found;
-}
-
-// What the kernel's own code or signature tells is more precise than what is known of the whole call.
-void set_use(Access& access, const Operand& operand, Evidence evidence) {
-  if (access.exact || access.use != Use::kUnknown || (access.reads() && operand.use == Use::kWrite)) {
-    return;
-  }
-  const std::uint64_t offset = access.address - access.buffer.start;
-  const bool fits = offset < access.buffer.size && operand.extent <= access.buffer.size - offset;
-  access.use = operand.use;
-  access.evidence = evidence;
-  access.extent = fits ? operand.extent : 0;
-}
-
 }  // namespace
 
 std::uint64_t extent_of(const Matrices& matrices) {
@@ -66,14 +41,14 @@ void explain(const Product& product, std::span<const std::span<Touch>> kernels) 
   for (const std::span<Touch> kernel : std::views::reverse(kernels)) {
     std::set<const Operand*> written;
     for (auto& [access, block] : kernel) {
-      const Operand* operand = operand_at(product, access.address);
+      const Operand* operand = operand_at(product.operands, access.address);
       if (operand != nullptr && !written_later.contains(operand)) {
-        set_use(access, *operand, Evidence::kCublas);
+        take_use(access, *operand, Evidence::kCublas);
         if (access.trusted() && access.known_use() == Use::kWrite) {
           written.insert(operand);
         }
       } else if (operand == nullptr && access.address - workspace < product.workspace.size) {
-        set_use(access, {.use = Use::kWrite}, Evidence::kCublasWorkspace);
+        take_use(access, {.use = Use::kWrite}, Evidence::kCublasWorkspace);
       }
     }
     written_later.merge(written);

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "capture/memory/memory_map.hpp"
+#include "capture/kernels/operands.hpp"
 
 namespace inlane::cublas {
 
@@ -21,12 +21,6 @@ struct Matrices {
 
 // Returns their size in bytes, or 0 unless they fill one range with no gap.
 std::uint64_t extent_of(const Matrices& matrices);
-
-struct Operand {
-  const void* pointer = nullptr;
-  Use use = Use::kRead;
-  std::uint64_t extent = 0;
-};
 
 struct Workspace {
   const void* start = nullptr;

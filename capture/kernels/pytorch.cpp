@@ -80,7 +80,7 @@ std::string operator_of(std::string_view signature) {
 bool works_in_place(std::string_view op) { return op.ends_with('_'); }
 
 bool changes_no_argument(std::string_view op) {
-  return !op.empty() && !works_in_place(op) && !op.ends_with(".out");
+  return op.starts_with("aten::") && !works_in_place(op) && !op.ends_with(".out");
 }
 
 bool owns_file(std::string_view path) {

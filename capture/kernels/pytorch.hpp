@@ -27,6 +27,7 @@ bool dispatches_operators(std::string_view library);
 // name ends in "_" if the operator works in place, and in ".out" if it writes into an argument.
 std::string operator_of(std::string_view signature);
 bool works_in_place(std::string_view op);
+// Only the name of a built-in operator tells this.
 bool changes_no_argument(std::string_view op);
 
 // Whether the Python file is PyTorch's, or of another library that stands between the user and a launch.

@@ -23,7 +23,8 @@ inline constexpr auto kSpellings<Direction> = std::array{"unknown", "read", "wri
 template <>
 inline constexpr auto kSpellings<Use> = std::array{"unknown", "none", "read", "write", "atomic"};
 template <>
-inline constexpr auto kSpellings<Evidence> = std::array{"none", "ptx", "cublas", "cublas-workspace"};
+inline constexpr auto kSpellings<Evidence> =
+    std::array{"none", "ptx", "cublas", "cublas-workspace", "schema"};
 template <>
 inline constexpr auto kSpellings<Trust> = std::array{"doubtful", "likely", "sure"};
 template <>

@@ -14,17 +14,25 @@ namespace {
 
 constexpr std::size_t kMostUnjudged = 100'000;
 
+// The evidence for the use as it was judged.
+Evidence evidence_for(const NodeUse& use) {
+  return use.access->exact || use.use != use.access->use ? Evidence::kNone : use.access->evidence;
+}
+
 std::string verb_for(const NodeUse& use) {
   if (use.guess != Guess::kNone) {
     return use.use == Use::kWrite ? "probably writes" : "probably reads";
   }
-  if (use.access->exact || use.access->use == Use::kUnknown) {
+  if (use.access->exact || use.use != use.access->use || use.use == Use::kUnknown) {
     return verb_of(*use.access);
   }
   if (use.use == Use::kAtomic) {
     return "atomically updates";
   }
-  return use.use == Use::kRead ? "reads" : "writes";
+  if (use.use == Use::kRead) {
+    return "reads";
+  }
+  return evidence_for(use) == Evidence::kSchema ? "may write" : "writes";
 }
 
 const char* ground_for(const NodeUse& use) {
@@ -32,10 +40,11 @@ const char* ground_for(const NodeUse& use) {
     return use.guess == Guess::kFirstTouch ? ", as it is the first to use it"
                                            : ", as its operator changes no argument";
   }
-  switch (use.access->exact ? Evidence::kNone : use.access->evidence) {
+  switch (evidence_for(use)) {
     case Evidence::kPtx: return ", as its PTX shows";
     case Evidence::kCublas: return ", as its cuBLAS call shows";
     case Evidence::kCublasWorkspace: return ", as it is the workspace of its cuBLAS call";
+    case Evidence::kSchema: return ", as its operator's schema says";
     default: return "";
   }
 }

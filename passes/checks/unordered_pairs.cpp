@@ -23,9 +23,11 @@ std::uint64_t last_stale_generation(const Work& work, std::uint64_t youngest_so_
   return youngest_so_far != 0 || youngest == 0 ? youngest_so_far : youngest - 1;
 }
 
-NodeUse judged(NodeIndex node, const Work& work, const Access& access, bool is_fresh) {
-  if (access.known_use() != Use::kUnknown) {
-    return {node, &access, access.known_use()};
+NodeUse judged(NodeIndex node, const Work& work, const Access& access, bool is_fresh, Schemas schemas) {
+  // A fresh tensor holds nothing to read, so there the schema has most likely left a write unmarked.
+  const Use use = is_fresh || schemas == Schemas::kDoubted ? access.cautious_use() : access.known_use();
+  if (use != Use::kUnknown) {
+    return {node, &access, use};
   }
   if (is_fresh) {
     return {node, &access, Use::kWrite, Guess::kFirstTouch};
@@ -37,7 +39,7 @@ NodeUse judged(NodeIndex node, const Work& work, const Access& access, bool is_f
   return {node, &access};
 }
 
-std::vector<NodeUse> uses_in(const FlatGraph& flat) {
+std::vector<NodeUse> uses_in(const FlatGraph& flat, Schemas schemas) {
   std::vector<std::vector<NodeUse>> by_node(flat.work.size());
   std::uint64_t youngest = 0;
   for (NodeIndex node = 0; node < flat.work.size(); ++node) {
@@ -49,7 +51,7 @@ std::vector<NodeUse> uses_in(const FlatGraph& flat) {
       }
       const bool is_fresh = access.buffer.pooled && access.buffer.generation > stale;
       youngest = std::max(youngest, access.buffer.pooled ? access.buffer.generation : 0);
-      const NodeUse use = judged(node, *flat.work[node], access, is_fresh);
+      const NodeUse use = judged(node, *flat.work[node], access, is_fresh, schemas);
       // cuBLAS passes each pointer many times.
       if (std::ranges::none_of(own, [&](const NodeUse& other) {
             return other.use == use.use && other.access->address == access.address &&
@@ -132,11 +134,11 @@ std::map<Range, Spot> empty_spots(const std::vector<NodeUse>& uses) {
 
 }  // namespace
 
-UnorderedPairs::UnorderedPairs(const Graph& graph)
+UnorderedPairs::UnorderedPairs(const Graph& graph, Schemas schemas)
     : graph_(graph),
       flat_(Skeleton(graph).flat()),
       order_(flat_.dag),
-      uses_(order_.chains().size() > 1 ? uses_in(flat_) : std::vector<NodeUse>()) {}
+      uses_(order_.chains().size() > 1 ? uses_in(flat_, schemas) : std::vector<NodeUse>()) {}
 
 std::vector<UsePair> UnorderedPairs::racing() const {
   std::vector<UsePair> pairs;

@@ -26,10 +26,13 @@ struct NodeUse {
 // The first was recorded first.
 using UsePair = std::pair<NodeUse, NodeUse>;
 
+// Whether a schema is believed when it says that a tensor is only read.
+enum class Schemas : std::uint8_t { kBelieved, kDoubted };
+
 class UnorderedPairs {
  public:
   // The graph must outlive this and the results.
-  explicit UnorderedPairs(const Graph& graph);
+  explicit UnorderedPairs(const Graph& graph, Schemas schemas = Schemas::kBelieved);
 
   // One of the two may write what the other uses, or the allocator gave both the same memory. Where several
   // nodes of a branch race with one node, only the last may be listed.

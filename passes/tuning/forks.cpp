@@ -66,7 +66,7 @@ bool may_wait_outside(const Node& node) {
 std::vector<const char*> hazards_in(const Graph& graph) {
   constexpr std::size_t kMostPairs = 100'000;
   constexpr const char* kUnjudged = "two of its nodes share memory, and it is unknown whether one writes it";
-  const UnorderedPairs pairs(graph);
+  const UnorderedPairs pairs(graph, Schemas::kDoubted);
   const std::vector<UsePair> unjudged = pairs.unjudged(kMostPairs);
   std::vector<const char*> hazards(graph.nodes.size(), unjudged.size() < kMostPairs ? nullptr : kUnjudged);
   const auto mark = [&](const std::vector<UsePair>& found, const char* why) {

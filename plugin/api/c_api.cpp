@@ -1,9 +1,11 @@
+#include "capture/kernels/operands.hpp"
 #include "capture/support/error.hpp"
 #include "capture/support/text.hpp"
 #include "plugin/api/inspection.hpp"
 #include "plugin/api/replayer.hpp"
 #include "plugin/driver/next.hpp"
 #include "plugin/inlane.h"
+#include "plugin/read/recent_nodes.hpp"
 #include "plugin/state/process.hpp"
 
 namespace inlane {
@@ -84,6 +86,22 @@ void inspect(void* graph, const char* passes, InlaneInspection* result) {
   *result = {lasting(to_json(found.recording)), replaced.data(), replaced.size()};
 }
 
+// Operators nest, and the innermost one ends first.
+void explain_operator(std::uint64_t since, const char* name, std::span<const InlaneTensor> tensors) {
+  std::vector<Operand> operands;
+  for (const InlaneTensor& tensor : tensors) {
+    operands.push_back({tensor.address, tensor.written != 0 ? Use::kWrite : Use::kRead, tensor.size});
+  }
+  edit_notes(nodes_since(since), [&](std::span<NodeNote* const> notes) {
+    explain_by_schema(operands, touches_in(notes));
+    for (NodeNote* note : notes) {
+      if (note->op.empty() && name != nullptr) {
+        note->op = name;
+      }
+    }
+  });
+}
+
 constexpr InlaneApi kApi = {
     INLANE_API_VERSION,
     INLANE_RELEASE,
@@ -104,6 +122,10 @@ constexpr InlaneApi kApi = {
     [](const char* label) { guarded([&] { node_label() = label == nullptr ? "" : label; }); },
     [] { return node_label().c_str(); },
     [](std::uint32_t rank) { guarded([&] { process().reporter.set_rank(rank); }); },
+    recent_node_count,
+    [](std::uint64_t since, const char* name, const InlaneTensor* tensors, std::size_t count) {
+      guarded([&] { explain_operator(since, name, {tensors, tensors == nullptr ? 0 : count}); });
+    },
 };
 
 }  // namespace

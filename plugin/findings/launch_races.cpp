@@ -14,9 +14,11 @@ namespace {
 
 constexpr std::size_t kMostUnfinished = 256;  // on each stream
 
-// A pointer without const is too little here: weights are shared with running graphs all the time.
+// A pointer without const is too little here, and so is a schema that allows a write: weights are shared with
+// running graphs all the time.
 bool surely_writes(const Access& access) {
-  return access.trusted() && (access.exact ? access.writes() : access.use == Use::kWrite);
+  return access.trusted() &&
+         (access.exact ? access.writes() : access.use == Use::kWrite && access.evidence != Evidence::kSchema);
 }
 
 bool has_taken_the_place_of(const Access& later, const Access& earlier) {

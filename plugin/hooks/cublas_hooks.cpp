@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <iterator>
 #include <utility>
 
 #include "capture/kernels/cublas.hpp"
+#include "plugin/read/recent_nodes.hpp"
 #include "plugin/state/process.hpp"
 #include "plugin/system/imports.hpp"
 #include "plugin/system/loader.hpp"
@@ -18,51 +20,29 @@ using Pointer = const void*;
 
 enum DataType : std::uint8_t { kFloat = 0, kDouble = 1, kHalf = 2, kComplex = 4, kDoubleComplex = 5 };
 
-class OpenCall;
-constinit thread_local OpenCall* t_open_call = nullptr;
-
-// Gathers the kernels that the thread captures during one call.
-class OpenCall {
+// A call that has succeeded, and the kernels that it captured.
+class EndedCall {
  public:
-  explicit OpenCall(Pointer function) : function_(function), outer_(std::exchange(t_open_call, this)) {}
-  ~OpenCall() { t_open_call = outer_; }
-  OpenCall(const OpenCall&) = delete;
-  OpenCall& operator=(const OpenCall&) = delete;
+  EndedCall(Pointer function, std::span<const RecentNode> nodes) : function_(function) {
+    std::ranges::copy_if(nodes, std::back_inserter(kernels_), &RecentNode::is_kernel);
+  }
 
   [[nodiscard]] Pointer function() const { return function_; }
   // Kernels on several streams may share an output, and nothing tells how.
-  [[nodiscard]] bool is_one_chain() const { return !nodes_.empty() && on_one_stream_; }
-
-  void add(cuuint64_t capture, CUstream stream, Handle node) {
-    on_one_stream_ = on_one_stream_ && (nodes_.empty() || stream == stream_);
-    capture_ = capture;
-    stream_ = stream;
-    nodes_.push_back(node);
+  [[nodiscard]] bool is_one_chain() const {
+    return !kernels_.empty() &&
+           std::ranges::adjacent_find(kernels_, std::not_equal_to(), &RecentNode::stream) == kernels_.end();
   }
 
   void computed(const Product& product) const {
-    if (!is_one_chain()) {
-      return;
+    if (is_one_chain()) {
+      edit_notes(kernels_, [&](std::span<NodeNote* const> notes) { explain(product, touches_in(notes)); });
     }
-    process().captures.with_open(capture_, [&](OpenCapture& capture) {
-      std::vector<std::span<Touch>> kernels;
-      kernels.reserve(nodes_.size());
-      for (const Handle node : nodes_) {
-        if (const auto note = capture.notes.nodes.find(node); note != capture.notes.nodes.end()) {
-          kernels.emplace_back(note->second.touches);
-        }
-      }
-      explain(product, kernels);
-    });
   }
 
  private:
   Pointer function_;
-  OpenCall* outer_;
-  cuuint64_t capture_ = 0;
-  CUstream stream_ = nullptr;
-  bool on_one_stream_ = true;
-  std::vector<Handle> nodes_;
+  std::vector<RecentNode> kernels_;
 };
 
 // A handle cannot be asked for its workspace, but PyTorch sets it before every call. Calls between captures
@@ -83,18 +63,18 @@ Workspace workspace_of(Pointer handle) {
 
 // Each of the following takes the arguments of a call that has succeeded.
 
-void set_workspace(const OpenCall& /*call*/, Pointer handle, Pointer start, std::size_t size) {
+void set_workspace(const EndedCall& /*call*/, Pointer handle, Pointer start, std::size_t size) {
   t_last_workspace = {handle, process().captures.changes(), {start, size}};
 }
 
 // This puts a handle back on cuBLAS's own workspace.
-void set_stream(const OpenCall& call, Pointer handle, Pointer /*stream*/) {
+void set_stream(const EndedCall& call, Pointer handle, Pointer /*stream*/) {
   if (handle == t_last_workspace.handle) {
     set_workspace(call, handle, nullptr, 0);
   }
 }
 
-void gemm_strided_ex(const OpenCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k,
+void gemm_strided_ex(const EndedCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k,
                      Pointer alpha, Pointer a, int a_type, int lda, std::int64_t a_stride, Pointer b,
                      int b_type, int ldb, std::int64_t b_stride, Pointer beta, Pointer c, int c_type, int ldc,
                      std::int64_t c_stride, int count, int /*compute_type*/, int /*algorithm*/) {
@@ -109,27 +89,27 @@ void gemm_strided_ex(const OpenCall& call, Pointer handle, int op_a, int op_b, i
                  workspace});
 }
 
-void sgemm_ex(const OpenCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k, Pointer alpha,
+void sgemm_ex(const EndedCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k, Pointer alpha,
               Pointer a, int a_type, int lda, Pointer b, int b_type, int ldb, Pointer beta, Pointer c,
               int c_type, int ldc) {
   gemm_strided_ex(call, handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0, beta, c,
                   c_type, ldc, 0, 1, 0, 0);
 }
 
-void gemm_ex(const OpenCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k, Pointer alpha,
+void gemm_ex(const EndedCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k, Pointer alpha,
              Pointer a, int a_type, int lda, Pointer b, int b_type, int ldb, Pointer beta, Pointer c,
              int c_type, int ldc, int /*compute_type*/, int /*algorithm*/) {
   sgemm_ex(call, handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc);
 }
 
 template <DataType Type>
-void gemm(const OpenCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k, Pointer alpha,
+void gemm(const EndedCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k, Pointer alpha,
           Pointer a, int lda, Pointer b, int ldb, Pointer beta, Pointer c, int ldc) {
   sgemm_ex(call, handle, op_a, op_b, m, n, k, alpha, a, Type, lda, b, Type, ldb, beta, c, Type, ldc);
 }
 
 template <DataType Type>
-void gemm_strided(const OpenCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k,
+void gemm_strided(const EndedCall& call, Pointer handle, int op_a, int op_b, int m, int n, int k,
                   Pointer alpha, Pointer a, int lda, std::int64_t a_stride, Pointer b, int ldb,
                   std::int64_t b_stride, Pointer beta, Pointer c, int ldc, std::int64_t c_stride, int count) {
   gemm_strided_ex(call, handle, op_a, op_b, m, n, k, alpha, a, Type, lda, a_stride, b, Type, ldb, b_stride,
@@ -138,7 +118,7 @@ void gemm_strided(const OpenCall& call, Pointer handle, int op_a, int op_b, int 
 
 // With x and y as matrices of one row, y is x times the transpose of op(A).
 template <DataType Type>
-void gemv(const OpenCall& call, Pointer handle, int op, int m, int n, Pointer alpha, Pointer a, int a_step,
+void gemv(const EndedCall& call, Pointer handle, int op, int m, int n, Pointer alpha, Pointer a, int a_step,
           Pointer x, int x_step, Pointer beta, Pointer y, int y_step) {
   gemm<Type>(call, handle, 0, op == 0 ? 1 : 0, 1, op == 0 ? m : n, op == 0 ? n : m, alpha, x, x_step, a,
              a_step, beta, y, y_step);
@@ -226,7 +206,7 @@ void add_attached_operands(const Descriptor& matmul, std::vector<Operand>& opera
   }
 }
 
-void lt_matmul(const OpenCall& call, Pointer /*handle*/, Pointer matmul, Pointer alpha, Pointer a,
+void lt_matmul(const EndedCall& call, Pointer /*handle*/, Pointer matmul, Pointer alpha, Pointer a,
                Pointer a_layout, Pointer b, Pointer b_layout, Pointer beta, Pointer c, Pointer /*c_layout*/,
                Pointer d, Pointer d_layout, Pointer /*algorithm*/, Pointer workspace,
                std::size_t workspace_size, Pointer /*stream*/) {
@@ -257,7 +237,7 @@ template <auto Note>
 struct Wrapped;
 
 // A process may hold several versions of cuBLAS, so each function has several wrappers, one for each address.
-template <class... Args, void (*Note)(const OpenCall&, Args...)>
+template <class... Args, void (*Note)(const EndedCall&, Args...)>
 struct Wrapped<Note> {
   static inline constinit std::array<std::atomic<void*>, 4> reals{};
 
@@ -268,10 +248,10 @@ struct Wrapped<Note> {
     if (!fast_path::is_barred(fast_path::kCapture)) {
       return real(args...);
     }
-    OpenCall call(address);  // NOLINT(misc-const-correctness): launches add to it
+    const std::uint64_t before = recent_node_count();
     const int status = real(args...);
     if (status == 0) {
-      guarded([&] { Note(call, args...); });
+      guarded([&] { Note(EndedCall(address, nodes_since(before)), args...); });
     }
     return status;
   }
@@ -325,12 +305,6 @@ void watch_cublas() {
     const auto* found = std::ranges::find(cublas::kImports, symbol, &cublas::Import::symbol);
     return found == cublas::kImports.end() ? nullptr : found->wrapper_of(real);
   });
-}
-
-void note_kernel_for_cublas(cuuint64_t capture, CUstream stream, Handle node) {
-  if (cublas::t_open_call != nullptr) {
-    cublas::t_open_call->add(capture, stream, node);
-  }
 }
 
 }  // namespace inlane

@@ -6,9 +6,9 @@
 #include "plugin/findings/capture_failures.hpp"
 #include "plugin/findings/captured_arguments.hpp"
 #include "plugin/findings/eager_races.hpp"
-#include "plugin/hooks/cublas_hooks.hpp"
 #include "plugin/lifecycle/proof.hpp"
 #include "plugin/lifecycle/strays.hpp"
+#include "plugin/read/recent_nodes.hpp"
 #include "plugin/state/process.hpp"
 
 namespace inlane {
@@ -46,9 +46,6 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
     }
   }
   const auto* kernel = std::get_if<KernelCall>(&given.what);
-  if (kernel != nullptr && note) {
-    note_kernel_for_cublas(id, stream.handle, note->first);
-  }
   state.captures.with_open(id, [&](OpenCapture& capture) {
     if (kernel != nullptr) {
       *capture.last_kernel = kernel->params.func;
@@ -63,9 +60,12 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
     if (note && !note->second.site.python.empty()) {
       capture.last_from_python = note->second.site;
     }
+    // An empty copy adds no node, and leaves the last one's note.
     if (note) {
-      capture.notes.nodes.insert(
-          *std::move(note));  // an empty copy adds no node, and leaves the last one's note
+      const auto [entry, is_new] = capture.notes.nodes.insert(*std::move(note));
+      if (checks && is_new) {
+        add_recent_node(id, {entry->first, stream.handle, kernel != nullptr});
+      }
     }
   });
 }

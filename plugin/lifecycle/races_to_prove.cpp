@@ -14,7 +14,7 @@ namespace {
 // Outside the pool, the closed kernels of an operator that changes no argument only have weights and
 // workspaces.
 bool may_change(const Work& work, const Access& access) {
-  const Use use = access.known_use();
+  const Use use = access.cautious_use();
   if (use == Use::kUnknown && !access.buffer.pooled && pytorch::changes_no_argument(work.op)) {
     return false;
   }

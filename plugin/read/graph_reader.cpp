@@ -94,6 +94,9 @@ class GraphReader {
     const Site site = note == nullptr ? Site{} : note->site;
     node.work.site = index_of(site);
     node.work.op = process().operators.find(site.native);
+    if (node.work.op.empty() && note != nullptr) {
+      node.work.op = note->op;
+    }
     node.work.label = note == nullptr ? "" : note->label;
     const std::optional<Call> call = call_of(handle);
     if (!call) {

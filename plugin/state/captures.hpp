@@ -27,6 +27,7 @@ struct NodeNote {
   std::vector<Touch> touches;
   Site site;
   std::string label;
+  std::string op{};  // the innermost custom operator that launched it
 };
 
 struct StrayNote {

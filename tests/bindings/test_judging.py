@@ -18,7 +18,7 @@ def tensor(generation, argument):
     return {"address": start, "direction": "unknown", "trust": "sure", "argument": argument, "buffer": buffer}
 
 
-def record(folder, size, *, shared_reads):
+def record(folder, size, *, shared_reads, facts=None):
     """Tensor 1 comes from an earlier segment. Two products beside each other make tensors 3 and 4."""
     kernels = [
         ("norm", 0, [], [1, 2]),
@@ -33,7 +33,9 @@ def record(folder, size, *, shared_reads):
             "label": f"layers.{size}.{['norm', 'experts', 'shared'][number]}",
             "stream": stream,
             "parents": parents,
-            "accesses": [tensor(generation, place) for place, generation in enumerate(tensors)],
+            "accesses": [
+                tensor(generation, place) | (facts or {}) for place, generation in enumerate(tensors)
+            ],
         }
         for number, (name, stream, parents, tensors) in enumerate(kernels)
     ]
@@ -57,6 +59,16 @@ def test_the_first_to_touch_a_fresh_tensor_writes_it_and_sizes_share_one_key(tmp
         False,
         True,
     )
+
+
+def test_a_schema_that_marks_no_write_settles_a_shared_input_but_not_a_fresh_tensor(tmp_path):
+    unmarked = {"use": "read", "evidence": "schema"}
+    record(tmp_path, 1, shared_reads=2, facts=unmarked)
+    result = as_json("check", tmp_path)
+    assert (result["findings"], result["unjudged"]) == ([], [])
+    record(tmp_path, 1, shared_reads=3, facts=unmarked)
+    [finding] = as_json("check", tmp_path, status=1)["findings"]
+    assert "probably writes" in json.dumps(finding)
 
 
 def test_pairs_with_no_known_direction_are_counted_listed_and_judged_once_declared(tmp_path):

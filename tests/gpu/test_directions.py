@@ -1,4 +1,4 @@
-"""The uses that inlane records, against what real cuBLAS and Triton kernels write."""
+"""The uses that inlane records, against what the real kernels of cuBLAS, Triton and a custom operator write."""
 
 from importlib.util import find_spec
 
@@ -30,6 +30,12 @@ def test_every_product_has_a_known_input_and_output(outcome):
 
 def test_the_uses_agree_with_what_single_nodes_write(outcome):
     print("pointers compared:", outcome.value["compared"])
-    assert set(outcome.value["compared"]) >= {"ptx read", "ptx write", "cublas read", "cublas write"}
+    assert set(outcome.value["compared"]) >= {
+        "ptx read",
+        "ptx write",
+        "cublas read",
+        "cublas write",
+        "schema read",
+    }
     assert outcome.value["wrong"] == []
     assert outcome.value["same"]

@@ -105,15 +105,20 @@ TEST(Forks, HoldExactlyTheKernelsThatCanRunBesideAnother) {
 }
 
 TEST(Forks, WithAHazardAreLeftAlone) {
-  const auto sharing = [](Direction direction) {
+  const auto sharing = [](Direction direction, Evidence of_a_read = Evidence::kNone) {
     return [=](Recording& recording) {
-      in_layer(recording, 1, kWide).accesses = {{.address = 64, .direction = direction}};
+      const Use use = of_a_read == Evidence::kNone ? Use::kUnknown : Use::kRead;
+      in_layer(recording, 1, kWide).accesses = {
+          {.address = 64, .direction = direction, .use = use, .evidence = of_a_read}};
       in_layer(recording, 1, kAfterSmall).accesses = {{.address = 64, .direction = Direction::kRead}};
     };
   };
   const std::vector<std::pair<std::function<void(Recording&)>, std::string>> hazards = {
       {sharing(Direction::kWrite), "race"},
       {sharing(Direction::kUnknown), "unknown whether one writes"},
+      {sharing(Direction::kUnknown, Evidence::kSchema), "unknown whether one writes"},
+      {sharing(Direction::kWrite, Evidence::kSchema), "race"},
+      {sharing(Direction::kUnknown, Evidence::kPtx), ""},
       {[](Recording& recording) { in_layer(recording, 1, kWide).may_wait = true; }, "another GPU"},
       {[](Recording& recording) { in_layer(recording, 1, kWide).attributes[kPriority] = -1; }, "priorities"},
       {sharing(Direction::kRead), ""}};

@@ -23,7 +23,7 @@ def _contradictions(accesses, start, before, after):
         first = access["address"] - start
         part = slice(first, first + access["extent"]) if "extent" in access else slice(None)
         before_without_writes[part] = after[part]
-        if access.get("evidence") in ("ptx", "cublas") and before[part] == after[part]:
+        if access.get("evidence") in ("ptx", "cublas", "schema") and before[part] == after[part]:
             yield "not written"
     if before_without_writes != after:
         yield "written"

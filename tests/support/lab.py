@@ -10,6 +10,17 @@ from importlib.resources import files
 from support import cuda
 
 LEGACY, PER_THREAD = 1, 2
+# Its pointers escape into a variable. The stand-in runs every kernel as `mix`, which writes the first.
+_CLOSED = """.version 7.0
+.target sm_60
+.address_size 64
+.global .u64 kept[3];
+.entry closed(.param .u64 out, .param .u64 a, .param .u64 b, .param .u32 salt, .param .u32 cycles) {
+  .reg .b64 %p<3>;
+  ld.param.u64 %p0, [out]; ld.param.u64 %p1, [a]; ld.param.u64 %p2, [b];
+  st.global.u64 [kept], %p0; st.global.u64 [kept+8], %p1; st.global.u64 [kept+16], %p2;
+  ret;
+}"""
 
 
 def mix(a, b=0, salt=0):
@@ -53,6 +64,11 @@ class Lab:
             module = self.cu.new("cuModuleLoadData", source.replace("ld.volatile", load).encode())
             self._functions[symbol] = self.cu.new("cuModuleGetFunction", module, symbol.encode())
         return self._functions[symbol]
+
+    def closed_function(self, symbol):
+        """Its PTX does not show what it does with its pointers."""
+        module = self.cu.new("cuModuleLoadData", _CLOSED.replace("closed", symbol).encode())
+        return self.cu.new("cuModuleGetFunction", module, symbol.encode())
 
     def launch(
         self,

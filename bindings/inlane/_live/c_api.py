@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Totals(Structure):
@@ -28,6 +28,10 @@ class Kernel(Structure):
 
 class Buffer(Structure):
     _fields_ = (("address", c_void_p), ("size", c_size_t))
+
+
+class Tensor(Structure):
+    _fields_ = (("address", c_void_p), ("size", c_size_t), ("written", c_int))
 
 
 class VerifyRequest(Structure):
@@ -77,6 +81,8 @@ class Api(Structure):
         ("set_node_label", CFUNCTYPE(None, c_char_p)),
         ("node_label", CFUNCTYPE(c_char_p)),
         ("set_rank", CFUNCTYPE(None, c_uint32)),
+        ("captured_nodes", CFUNCTYPE(c_uint64)),
+        ("explain_operator", CFUNCTYPE(None, c_uint64, c_char_p, POINTER(Tensor), c_size_t)),
     )
 
 

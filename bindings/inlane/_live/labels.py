@@ -13,9 +13,9 @@ from typing import Any
 
 from inlane._live.c_api import Api
 from inlane._live.library import api_or_warning
+from inlane._live.operators import Call, Operators, Shortcuts
 
 ModulePath = tuple[str, ...]
-Call = Callable[..., object]
 # Given a module, returns the objects and method names through which its work is also reached.
 Entrances = Callable[[Any], Iterable[tuple[object, str]]]
 _Replacement = tuple[dict[str, Any], str, Call]  # an object's attributes, one's name, and its new value
@@ -100,15 +100,23 @@ class ModuleLabels:
     """The names of a model's modules. Making them walks the model, but using them again is cheap.
 
     With `is_compiled`, the modules that torch.compile would notice keep the label of their caller, and a
-    matrix product in Inductor's code gets the label of the module whose weight it reads.
+    matrix product in Inductor's code gets the label of the module whose weight it reads. Custom operators
+    are followed for as long as the labels are installed.
     """
 
     def __init__(
-        self, model: Any, api: Api, *, is_compiled: bool = False, entrances: Entrances = lambda _: ()
+        self,
+        model: Any,
+        api: Api,
+        *,
+        is_compiled: bool = False,
+        entrances: Entrances = lambda _: (),
+        shortcuts: Shortcuts = tuple,
     ) -> None:
         import torch._dynamo
 
         self._api, self._position = api, _Position()
+        self._operators = Operators(api, shortcuts)
         self._is_tracing = torch.compiler.is_dynamo_compiling
         # After a graph break, torch.compile compiles each function that is called and does not say otherwise.
         self._label_of = torch.compiler.disable(_label_of)
@@ -205,9 +213,9 @@ class ModuleLabels:
                     if before:
                         attributes[name] = before
 
+        installed = self._operators.install()
         for attributes, name, labelled, _ in replaced:
             attributes[name] = labelled
-        installed = ExitStack()
         installed.callback(restore)
         return installed
 
@@ -217,6 +225,7 @@ def label_modules(model: Any) -> ExitStack:
 
     A module that several others hold is named by the path through which it was called. The result ends the
     labelling, by `close()` or as a context manager. Compiled code gets the label of the module around it.
+    The nodes of a custom operator also get its name, and the reads and writes that its schema states.
     """
     api = api_or_warning("inlane.label_modules", stacklevel=3)
     return ModuleLabels(model, api).install() if api else ExitStack()

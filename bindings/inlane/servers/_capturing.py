@@ -12,6 +12,7 @@ from inlane._live.c_api import Api
 from inlane._live.labels import Entrances, ModuleLabels
 from inlane._live.library import graph_label, is_on, lib_path, preloaded_api
 from inlane.servers._hooks import guarded, warn_once
+from inlane.servers._shortcuts import shortcuts
 
 
 def tell_rank(_: ExitStack | None = None) -> None:
@@ -55,7 +56,7 @@ def module_labels(
     )
     if checks and hasattr(model, "named_modules"):
         with guarded("find the names of the model's modules"):
-            return ModuleLabels(model, api, is_compiled=is_compiled, entrances=entrances)
+            return ModuleLabels(model, api, is_compiled=is_compiled, entrances=entrances, shortcuts=shortcuts)
     return None
 
 

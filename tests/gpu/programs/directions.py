@@ -1,9 +1,10 @@
-"""One graph of cuBLAS products and a Triton kernel, whose nodes are then run one at a time."""
+"""One graph of cuBLAS products, a Triton kernel and a custom operator, whose nodes are then run one at a time."""
 
 import torch
 from torch.nn.functional import linear
 from triton_kernel import cube
 
+import inlane
 from support.cuda import Cuda
 from support.directions import compare_with_writes
 from support.lab import main
@@ -13,6 +14,12 @@ torch.manual_seed(0)
 
 def random(*shape, dtype=torch.bfloat16):
     return torch.randn(shape, device="cuda").to(dtype)
+
+
+@torch.library.custom_op("directions::doubled", mutates_args=())
+def doubled(x: torch.Tensor) -> torch.Tensor:
+    """Its kernel takes its inputs in a struct."""
+    return torch.cat([x, x], dim=1)
 
 
 def products():
@@ -44,11 +51,11 @@ def single_nodes():
     def step():
         cubes = torch.empty_like(x)
         cube[(4,)](x, cubes, BLOCK=256)
-        return [cubes, *(function(*operands) for function, *operands in calls)]
+        return [cubes, doubled(x.view(16, 64)), *(function(*operands) for function, *operands in calls)]
 
     expected = step()
     graph = torch.cuda.CUDAGraph(keep_graph=True)
-    with torch.cuda.graph(graph):
+    with inlane.label_modules(torch.nn.Identity()), torch.cuda.graph(graph):
         outputs = step()
     for output in outputs:
         output.fill_(1234)
@@ -59,7 +66,7 @@ def single_nodes():
         "wrong": wrong,
         "same": all(map(torch.equal, outputs, expected)),
         "inputs": [first.data_ptr() for _, first, *_ in calls],
-        "outputs": [output.data_ptr() for output in outputs[1:]],
+        "outputs": [output.data_ptr() for output in outputs[2:]],
     }
 
 

@@ -13,17 +13,6 @@ from support.processes import BUILT
 
 HANDLE, FLOAT, BF16 = 0x1000, 0, 14
 HANDLER = CFUNCTYPE(c_int, c_char_p, POINTER(c_uint64), c_int)
-# Its pointers escape into a variable. The stand-in runs every kernel as `mix`, which writes the first.
-CLOSED = b""".version 7.0
-.target sm_60
-.address_size 64
-.global .u64 kept[3];
-.entry closed(.param .u64 out, .param .u64 a, .param .u64 b, .param .u32 salt, .param .u32 cycles) {
-  .reg .b64 %p<3>;
-  ld.param.u64 %p0, [out]; ld.param.u64 %p1, [a]; ld.param.u64 %p2, [b];
-  st.global.u64 [kept], %p0; st.global.u64 [kept+8], %p1; st.global.u64 [kept+16], %p2;
-  ret;
-}"""
 # Each attribute's number and size in cublasLt.h.
 LAYOUT = {
     "TYPE": (0, 4),
@@ -113,7 +102,7 @@ class Blas:
         self.user = ctypes.CDLL(None, handle=libc.dlopen(bytes(self.path), os.RTLD_LAZY))
         self.descriptors = RealDescriptors(toolkit) if toolkit else Descriptors()
         self.lab, self._handler = lab, HANDLER(self._handle)
-        self._kernel = lab.cu.new("cuModuleGetFunction", lab.cu.new("cuModuleLoadData", CLOSED), b"closed")
+        self._kernel = lab.closed_function("closed")
         self.user.set_handler(self._handler)
 
     def launch(self, stream, *pointers):
