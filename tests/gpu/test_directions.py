@@ -1,4 +1,4 @@
-"""The uses that inlane records, against what the real kernels of cuBLAS, Triton and a custom operator write."""
+"""The uses that inlane records, against what real kernels write."""
 
 from importlib.util import find_spec
 

@@ -1,4 +1,4 @@
-"""One graph of cuBLAS products, a Triton kernel and a custom operator, whose nodes are then run one at a time."""
+"""One graph of cuBLAS products, a Triton kernel and a custom operator. Its nodes run one at a time."""
 
 import torch
 from torch.nn.functional import linear
