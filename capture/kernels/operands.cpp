@@ -35,7 +35,13 @@ void take_use(Access& access, const Operand& operand, Evidence evidence) {
 void explain_by_schema(std::span<const Operand> tensors, std::span<const std::span<Touch>> nodes) {
   for (const Operand& tensor : tensors) {
     const auto address = reinterpret_cast<std::uint64_t>(tensor.pointer);
-    if (operand_at(tensors, address) != &tensor) {
+    const auto writes_here = [&](const Operand& other) {
+      return other.use == Use::kWrite &&
+             address - reinterpret_cast<std::uint64_t>(other.pointer) < other.extent;
+    };
+    // A pointer to a view of a written tensor may just as well have come from that tensor.
+    if (operand_at(tensors, address) != &tensor ||
+        (tensor.use == Use::kRead && std::ranges::any_of(tensors, writes_here))) {
       continue;
     }
     const auto is_inside = [&](const Touch& touch) {

@@ -131,6 +131,13 @@ class PairReporter {
                                  buffer_of(a), argument_of(a), ground_for(first)),
                      fmt::format("{}{} {} {}, and nothing orders the two.", at_line(second_line),
                                  name(second), verb_for(second), what)};
+    const NodeUse& lower = a.address < b.address ? first : second;
+    if (!a.overlaps(b) && a.buffer.generation == b.buffer.generation &&
+        lower.access->evidence == Evidence::kSchema) {
+      finding.lines.push_back(
+          fmt::format("This assumes that node {} uses the whole tensor that its operator was given.",
+                      pairs_.outer(lower).id));
+    }
     return finding;
   }
 

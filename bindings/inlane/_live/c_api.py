@@ -81,7 +81,7 @@ class Api(Structure):
         ("set_node_label", CFUNCTYPE(None, c_char_p)),
         ("node_label", CFUNCTYPE(c_char_p)),
         ("set_rank", CFUNCTYPE(None, c_uint32)),
-        ("captured_nodes", CFUNCTYPE(c_uint64)),
+        ("captured_nodes", ctypes.PYFUNCTYPE(c_uint64)),  # too short to be worth giving up the GIL
         ("explain_operator", CFUNCTYPE(None, c_uint64, c_char_p, POINTER(Tensor), c_size_t)),
     )
 

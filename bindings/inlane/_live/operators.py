@@ -3,8 +3,10 @@
 # ruff: noqa: ANN401 (PyTorch is optional, so its types are not known)
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -55,7 +57,8 @@ def _ranges_in(value: object) -> Iterator[tuple[int, int]]:
     for one in value if isinstance(value, list | tuple) else (value,):
         # A subclass that dispatches in Python, such as a fake tensor, has no memory of its own.
         if isinstance(one, torch.Tensor) and not one._python_dispatch and one.numel():
-            yield one.data_ptr(), _extent(one)
+            # data_ptr() would give a copy-on-write tensor its own copy.
+            yield torch._C._data_address(one) + one.storage_offset() * one.element_size(), _extent(one)
 
 
 def _tensors_of(schema: _Schema, arguments: dict[str, object], result: Any) -> list[Tensor]:
@@ -65,9 +68,33 @@ def _tensors_of(schema: _Schema, arguments: dict[str, object], result: Any) -> l
         for where in _ranges_in(value)
     ]
     given = {tensor.address for tensor in tensors}
+    # PyTorch marks every tensor of an operator whose author did not say which ones it writes.
+    if len(given) > 1 and all(tensor.written for tensor in tensors):
+        tensors = []
     for is_new, value in zip(schema.results, result if len(schema.results) > 1 else [result], strict=False):
         tensors += (Tensor(*where, True) for where in _ranges_in(value) if is_new and where[0] not in given)
     return tensors
+
+
+@dataclass
+class _Replaced:
+    call: Call
+    followed: Call
+    users: int = 0  # blocks may overlap, and end in any order
+
+
+_replaced: dict[int, _Replaced] = {}  # by the id of the class or variable that holds the call
+_lock = threading.Lock()
+
+
+def _release(owner: object, name: str) -> None:
+    with _lock:
+        replaced = _replaced[id(owner)]
+        replaced.users -= 1
+        if not replaced.users:
+            del _replaced[id(owner)]
+            if getattr(owner, name) is replaced.followed:  # or else the program has replaced it since
+                setattr(owner, name, replaced.call)
 
 
 class Operators:
@@ -92,10 +119,10 @@ class Operators:
     ) -> None:
         import torch
 
-        # The program's own __torch_function__ must not see inlane's questions, and a tensor that cannot
+        # Neither __torch_function__ nor torch.jit.trace may see inlane's questions. A tensor that cannot
         # answer them, such as a sparse one, only leaves the call unexplained.
         with suppress(Exception), torch._C.DisableTorchFunction():
-            if schema := _schema_of(_overload_of(operator)):
+            if not torch._C._is_tracing() and (schema := _schema_of(_overload_of(operator))):
                 named = dict(zip(schema.arguments, arguments, strict=False)) | options
                 tensors = _tensors_of(schema, named, result)
                 self._api.explain_operator(
@@ -106,6 +133,7 @@ class Operators:
         """Without `operator`, `call` is a method whose first argument is the operator."""
         captured_nodes, explain, is_tracing = self._api.captured_nodes, self._explain, self._is_tracing
 
+        @functools.wraps(call)
         def followed(*arguments: object, **options: object) -> object:
             if is_tracing():
                 return call(*arguments, **options)
@@ -116,21 +144,16 @@ class Operators:
                 explain(before, everything[0], everything[1:], options, result)
             return result
 
-        vars(followed)["follows_operators"] = True
         return followed
 
     def _replace(self, stack: ExitStack, owner: object, name: str, operator: Any = None) -> None:
-        call = getattr(owner, name)
-        if "follows_operators" in getattr(call, "__dict__", ()):
-            return
-        followed = self._following(call, operator)
-
-        def restore() -> None:
-            if getattr(owner, name) is followed:
-                setattr(owner, name, call)
-
-        setattr(owner, name, followed)
-        stack.callback(restore)
+        with _lock:
+            if id(owner) not in _replaced:
+                call = getattr(owner, name)
+                _replaced[id(owner)] = _Replaced(call, self._following(call, operator))
+                setattr(owner, name, _replaced[id(owner)].followed)
+            _replaced[id(owner)].users += 1
+        stack.callback(_release, owner, name)
 
     def install(self) -> ExitStack:
         """The result leaves PyTorch as it was, by `close()` or as a context manager."""

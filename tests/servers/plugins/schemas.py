@@ -12,18 +12,18 @@ from torch import nn
 import inlane
 from correct.programs.device import pointers_to
 from support.lab import main, mangled
-from support.torch_lab import CUDAGraph, graph, lab
+from support.torch_lab import CUDAGraph, graph, kernel, lab
 
 _library = torch.library.Library("schemas", "DEF")
 UNTYPED, TYPED = lab.closed_function("closed"), lab.closed_function(mangled("typed"))
 streams = [lab.main]
 
 
-def launch(*tensors, kernel=UNTYPED):
+def launch(*tensors, function=UNTYPED):
     """The stand-in writes the first of three pointers, and reads the others."""
-    pointers = [*(tensor.data_ptr() for tensor in tensors), lab.zero, lab.zero][:3]
+    pointers = [*(tensor.data_ptr() for tensor in tensors), *[lab.zero] * 3][:3]
     values = [*map(c_uint64, (*pointers, 1, 0))]
-    lab.cu.cuLaunchKernel(kernel, *(1,) * 6, 0, streams[-1], pointers_to(values), None)
+    lab.cu.cuLaunchKernel(function, *(1,) * 6, 0, streams[-1], pointers_to(values), None)
 
 
 def tensors(count):
@@ -86,6 +86,8 @@ def forms():
         "results": lambda: operator("pair(Tensor x) -> (int, Tensor)", returning((1, out)))(x),
         "returned argument": lambda: operator("same(Tensor x) -> Tensor", returning(x))(x),
         "in place": lambda: into(out, out),
+        "view of the output": lambda: into(out, out[8:]),
+        "all marked": lambda: operator("unknown(Tensor(a!) out, Tensor(b!) x) -> ()", launch)(out, x),
         "transposed, and with gaps": lambda: into(out.view(4, 4).t(), x[::2]),
         "named overload": lambda: two.second(x, out, 1),
         "chosen overload": lambda: two(x, out, 1),
@@ -116,7 +118,7 @@ def slices(end):
 
 def readers_without_const():
     shared, first, second = tensors(3)
-    reads = operator("reads(Tensor x, Tensor y) -> ()", lambda *both: launch(*both, kernel=TYPED))
+    reads = operator("reads(Tensor x, Tensor y) -> ()", lambda *both: launch(*both, function=TYPED))
     beside(lambda: reads(shared, first), lambda: reads(shared, second))
 
 
@@ -143,6 +145,23 @@ def what_a_program_sees():
     with inlane.label_modules(nn.Identity()), capturing():
         into(out, x.as_subclass(Watchful))
     return asked, before == [dict(vars(kind)) for kind in kinds]
+
+
+def overlapping_blocks():
+    first, second = (inlane.label_modules(nn.Identity()) for _ in range(2))
+    first.close()
+    out, x = tensors(2)
+    with second, graph(CUDAGraph()):
+        into(out, x)
+
+
+def traced_and_lazy():
+    """Returns the code that torch.jit.trace makes, and whether a lazy clone stays lazy."""
+    lazy = torch._lazy_clone(torch.ones(4))
+    with capturing():
+        code = torch.jit.trace(lambda x: kernel(x, "traced") + 1, torch.ones(4), check_trace=False).code
+        operator("ignores(Tensor x) -> ()", lambda _: launch())(lazy)
+    return code, torch._C._is_cow_tensor(lazy)
 
 
 def shortcuts():

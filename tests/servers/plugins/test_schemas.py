@@ -42,6 +42,8 @@ def test_each_form_of_call_and_tensor():
         "results": ["pair: write 64, read 64, ?"],
         "returned argument": ["same: ?, read 64, ?"],
         "in place": ["into: write 64, write 64, ?"],
+        "view of the output": ["into: write 64, ?, ?"],
+        "all marked": ["unknown: ?, ?, ?"],
         "transposed, and with gaps": ["into: write 64, read, ?"],
         "named overload": ["two: write 64, read 64, ?"],
         "chosen overload": [": ?, ?, ?"],
@@ -57,6 +59,7 @@ def test_overlapping_slices_race_and_adjacent_ones_do_not():
     assert (finding["id"], finding["nodes"], finding["certain"]) == ("unordered-access", [0, 1], False)
     assert "closed (node 0, schemas::into) may write the" in finding["lines"][0]
     assert finding["lines"][0].endswith("as its operator's schema says.")
+    assert finding["lines"][2].startswith("This assumes that node 1 uses the whole tensor")
     assert case("slices", end=8).findings == []
 
 
@@ -76,6 +79,14 @@ def test_a_program_sees_no_call_of_inlanes_and_gets_pytorch_back():
     asked, is_as_before = followed.value
     assert is_as_before
     assert asked == case("what_a_program_sees", preload=False, record=False).value[0]
+
+
+def test_a_trace_and_a_lazy_clone_are_as_without_inlane():
+    assert case("traced_and_lazy").value == case("traced_and_lazy", preload=False, record=False).value
+
+
+def test_blocks_may_end_in_any_order():
+    assert nodes_in(case("overlapping_blocks").recordings[0]) == ["into: write 64, read 64, ?"]
 
 
 def test_the_servers_operators_are_followed_and_still_pass_the_dispatcher_by():
