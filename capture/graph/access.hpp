@@ -80,10 +80,9 @@ struct Access {
   [[nodiscard]] Use known_use() const { return use != Use::kUnknown && !exact ? use : use_by_direction(); }
   // A schema may forget to mark a write, since PyTorch does not check it outside compiled code. So nothing
   // that could change a program's result takes a schema's word for a read.
-  [[nodiscard]] bool is_read_by_schema() const {
-    return evidence == Evidence::kSchema && known_use() == Use::kRead;
+  [[nodiscard]] Use cautious_use() const {
+    return evidence == Evidence::kSchema && use == Use::kRead ? use_by_direction() : known_use();
   }
-  [[nodiscard]] Use cautious_use() const { return is_read_by_schema() ? use_by_direction() : known_use(); }
   [[nodiscard]] Use use_by_direction() const {
     if (reads()) {
       return Use::kRead;

@@ -14,16 +14,16 @@ namespace {
 
 constexpr std::size_t kMostUnjudged = 100'000;
 
-// The evidence for the use as it was judged.
-Evidence evidence_for(const NodeUse& use) {
-  return use.access->exact || use.use != use.access->use ? Evidence::kNone : use.access->evidence;
+// Whether it was judged by the access's use, and not by its direction.
+bool rests_on_evidence(const NodeUse& use) {
+  return !use.access->exact && use.use != Use::kUnknown && use.use == use.access->use;
 }
 
 std::string verb_for(const NodeUse& use) {
   if (use.guess != Guess::kNone) {
     return use.use == Use::kWrite ? "probably writes" : "probably reads";
   }
-  if (use.access->exact || use.use != use.access->use || use.use == Use::kUnknown) {
+  if (!rests_on_evidence(use)) {
     return verb_of(*use.access);
   }
   if (use.use == Use::kAtomic) {
@@ -32,7 +32,7 @@ std::string verb_for(const NodeUse& use) {
   if (use.use == Use::kRead) {
     return "reads";
   }
-  return evidence_for(use) == Evidence::kSchema ? "may write" : "writes";
+  return use.access->evidence == Evidence::kSchema ? "may write" : "writes";
 }
 
 const char* ground_for(const NodeUse& use) {
@@ -40,7 +40,7 @@ const char* ground_for(const NodeUse& use) {
     return use.guess == Guess::kFirstTouch ? ", as it is the first to use it"
                                            : ", as its operator changes no argument";
   }
-  switch (evidence_for(use)) {
+  switch (rests_on_evidence(use) ? use.access->evidence : Evidence::kNone) {
     case Evidence::kPtx: return ", as its PTX shows";
     case Evidence::kCublas: return ", as its cuBLAS call shows";
     case Evidence::kCublasWorkspace: return ", as it is the workspace of its cuBLAS call";

@@ -122,7 +122,7 @@ struct MlaTiles {
   int heads;   // of one block
   int slots;   // of one step
   int stages;  // KV tiles in shared memory
-  // Whether loading, scoring and summing have warps of their own. Only sm_90a builds such tiles.
+  // Whether scoring and summing have warps of their own. Only sm_90a builds such tiles.
   bool specialized = false;
 };
 
