@@ -7,13 +7,19 @@
 #include "plugin/inlane.h"
 #include "plugin/read/recent_nodes.hpp"
 #include "plugin/state/process.hpp"
+#include "plugin/system/per_thread.hpp"
 
 namespace inlane {
 namespace {
 
-// Valid until the thread's next call.
+// What a call returns is valid until the thread's next call.
+struct Returned {
+  std::string text;
+  std::vector<InlaneReplacedNode> replaced;
+};
+
 const char* lasting(std::string text) {
-  thread_local std::string kept;
+  std::string& kept = per_thread<Returned>().text;
   kept = std::move(text);
   return kept.c_str();
 }
@@ -80,7 +86,7 @@ void inspect(void* graph, const char* passes, InlaneInspection* result) {
   if (result == nullptr) {
     throw InputError("the result must not be null");
   }
-  thread_local std::vector<InlaneReplacedNode> replaced;
+  std::vector<InlaneReplacedNode>& replaced = per_thread<Returned>().replaced;
   Inspection found = inspect_graph(graph, passes);
   replaced = std::move(found.replaced);
   *result = {lasting(to_json(found.recording)), replaced.data(), replaced.size()};

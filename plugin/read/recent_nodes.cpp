@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "plugin/state/process.hpp"
+#include "plugin/system/per_thread.hpp"
 
 namespace inlane {
 namespace {
 
-// The count has no destructor, so asking for it leaves no trace in a thread.
+// The count stands apart, so that asking for it allocates nothing.
 constinit thread_local std::uint64_t t_recent_node_count = 0;
 
 struct LatestCapture {
@@ -15,10 +16,7 @@ struct LatestCapture {
   std::vector<RecentNode> nodes;
 };
 
-LatestCapture& latest_capture() {
-  thread_local LatestCapture latest;
-  return latest;
-}
+LatestCapture& latest_capture() { return per_thread<LatestCapture>(); }
 
 }  // namespace
 

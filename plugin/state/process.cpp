@@ -5,6 +5,8 @@
 #include <memory>
 #include <utility>
 
+#include "plugin/system/per_thread.hpp"
+
 namespace inlane {
 namespace {
 
@@ -17,10 +19,11 @@ struct ThreadStep {
   Segment last{};
 };
 
-ThreadStep& thread_step() {
-  thread_local ThreadStep step;
-  return step;
-}
+struct NodeLabel {
+  std::string text;
+};
+
+ThreadStep& thread_step() { return per_thread<ThreadStep>(); }
 
 // Threads that did not survive the fork may hold the old state's locks, so the child abandons it.
 void forget_parent() {
@@ -80,10 +83,7 @@ Segment next_segment() {
   return last;
 }
 
-std::string& node_label() {
-  thread_local std::string label;
-  return label;
-}
+std::string& node_label() { return per_thread<NodeLabel>().text; }
 
 void report_fault(const std::exception& error) noexcept {
   try {

@@ -131,3 +131,10 @@ p.check(e)
     result = run_python(code, preload=True, STANDIN_VERSION=14000)
     assert "a form of cuGraphNodeSetEnabled that inlane cannot wrap" in result.stderr
     assert summaries(result) == [(1, 0, 1, 13, 13)]
+
+
+@pytest.mark.parametrize("checks", ["", 1], ids=["default", "checks"])
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_program_may_capture_as_a_thread_or_the_process_ends(driver, checks):
+    result = run([BUILT / "late_capture"], driver=driver, preload=True, INLANE_STRICT=checks)
+    assert result.stdout.split() == ["right"] * 4
