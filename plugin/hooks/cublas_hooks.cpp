@@ -267,11 +267,6 @@ struct Wrapped<Note> {
   }
 };
 
-struct Import {
-  std::string_view symbol;
-  void* (*wrapper_of)(void* real);
-};
-
 constexpr std::array kImports = {
     Import{"cublasLtMatmul", Wrapped<lt_matmul>::wrapper_of},
     Import{"cublasGemmEx", Wrapped<gemm_ex>::wrapper_of},
@@ -300,11 +295,6 @@ constexpr std::array kImports = {
 
 namespace inlane {
 
-void watch_cublas() {
-  redirect_imports("libcublas", [](std::string_view symbol, void* real) {
-    const auto* found = std::ranges::find(cublas::kImports, symbol, &cublas::Import::symbol);
-    return found == cublas::kImports.end() ? nullptr : found->wrapper_of(real);
-  });
-}
+void watch_cublas() { redirect_imports("libcublas", cublas::kImports); }
 
 }  // namespace inlane

@@ -23,12 +23,7 @@ using StackWords = std::span<const std::uintptr_t>;
 
 std::uint64_t count_unloads() {
   std::uint64_t count = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, std::size_t /*size*/, void* data) noexcept {
-        *static_cast<std::uint64_t*>(data) = module->dlpi_subs;
-        return 1;
-      },
-      &count);
+  for_each_module<Modules::kFirst>([&](const dl_phdr_info& module) { count = module.dlpi_subs; });
   return count;
 }
 

@@ -29,6 +29,7 @@ struct PythonLayout {
   std::size_t first_line = 0;               // in PyCodeObject
   std::size_t line_table = 0;               // in PyCodeObject
   std::size_t ascii = 0;                    // the size of PyASCIIObject
+  std::optional<std::size_t> serial{};      // in PyCodeObject: co_version, which counts up, or stays at 0
 };
 
 // clang-format off
@@ -37,9 +38,9 @@ constexpr std::array kPythonLayouts = {
     PythonLayout{"3.9.",  24, {}, 24, 32, 104, {}, {},  1, 104, 40, 120, 48},
     PythonLayout{"3.10.", 24, {}, 24, 32, 96,  {}, {},  2, 104, 40, 120, 48},
     PythonLayout{"3.11.", 56, 8,  48, 32, 56,  69, 184, 1, 112, 72, 136, 48},
-    PythonLayout{"3.12.", 56, 0,  8,  0,  56,  70, 192, 1, 112, 68, 136, 40},
-    PythonLayout{"3.13.", 72, {}, 8,  0,  56,  70, 200, 1, 112, 68, 136, 40},
-    PythonLayout{"3.14.", 72, {}, 8,  0,  56,  74, 208, 1, 112, 68, 136, 40},
+    PythonLayout{"3.12.", 56, 0,  8,  0,  56,  70, 192, 1, 112, 68, 136, 40, 92},
+    PythonLayout{"3.13.", 72, {}, 8,  0,  56,  70, 200, 1, 112, 68, 136, 40, 92},
+    PythonLayout{"3.14.", 72, {}, 8,  0,  56,  74, 208, 1, 112, 68, 136, 40, 92},
 };
 // clang-format on
 
@@ -149,21 +150,36 @@ std::string_view text_of(Object string, std::string& room) {
 
 }  // namespace
 
-const Frame* PythonStacks::Known::frame_at(const std::byte* object, int offset) {
+PythonStacks::Code& PythonStacks::Known::code_at(const std::byte* object) {
   const PythonLayout& layout = *interpreter().layout;
+  const std::uint32_t serial = layout.serial ? field_at<std::uint32_t>(object, *layout.serial) : 0;
+  Code& code = codes[object];
+  if (serial != 0 && serial == code.serial) {
+    return code;
+  }
   std::array<std::string, 2> room;
   const std::string_view file = text_of(field_at(object, layout.file), room[0]);
-  // These wrap every forward().
-  if (file.ends_with("torch/nn/modules/module.py") || file.ends_with("inlane/_live/labels.py")) {
-    return nullptr;
-  }
   const std::string_view function = text_of(field_at(object, layout.file + sizeof(Object)), room[1]);
   const std::string_view line_table = data_of(field_at(object, layout.line_table), kBytesData);
   const int first_line = field_at<int>(object, layout.first_line);
-  Code& code = codes[object];
   if (code.first_line != first_line || code.file != file || code.function != function ||
       code.line_table != line_table) {
-    code = {std::string(file), std::string(function), std::string(line_table), first_line, {}};
+    code = {.file = std::string(file),
+            .function = std::string(function),
+            .line_table = std::string(line_table),
+            .first_line = first_line};
+    // These wrap every forward() and every custom operator.
+    code.is_hidden = file.ends_with("torch/nn/modules/module.py") ||
+                     file.ends_with("inlane/_live/labels.py") || file.ends_with("inlane/_live/operators.py");
+  }
+  code.serial = serial;
+  return code;
+}
+
+const Frame* PythonStacks::Known::frame_at(const std::byte* object, int offset) {
+  Code& code = code_at(object);
+  if (code.is_hidden) {
+    return nullptr;
   }
   auto known = code.frames.find(offset);
   if (known == code.frames.end()) {

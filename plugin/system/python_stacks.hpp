@@ -25,12 +25,15 @@ class PythonStacks {
   static constexpr std::size_t kMostFrames = 32;
 
   // Another code object may come to lie at the same address, so all that a frame depends on is kept.
+  // From Python 3.12 on, a serial number tells that much sooner.
   struct Code {
+    std::uint32_t serial = 0;
+    bool is_hidden = false;
+    std::unordered_map<int, const Frame*> frames{};  // by the instruction's offset
     std::string file;
     std::string function;
     std::string line_table;
     int first_line = 0;
-    std::unordered_map<int, const Frame*> frames;  // by the instruction's offset
   };
 
   struct Known {
@@ -38,6 +41,7 @@ class PythonStacks {
     std::set<Frame> frames;
     std::map<std::array<const Frame*, kMostFrames>, Stack> stacks;
 
+    Code& code_at(const std::byte* object);
     // Returns null for a frame that is not worth showing.
     const Frame* frame_at(const std::byte* object, int offset);
   };

@@ -172,6 +172,12 @@ def test_two_versions_of_the_library_each_get_their_own_calls():
     assert outcome.value == case("two_versions", preload=False).value
 
 
+def test_a_caller_may_be_unloaded_between_captures():
+    outcome = case("unloaded_between_captures")
+    assert outcome.value is True
+    assert uses_in(outcome.recordings[-1]) == [["write 64", "read 64", "read 64"]]
+
+
 def test_only_the_checks_change_a_slot_and_they_change_nothing_else():
     assert case("what_a_program_sees", record=False).value == [False, False, False]
     assert case("what_a_program_sees").value == [True, False, False]

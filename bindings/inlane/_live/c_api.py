@@ -30,10 +30,6 @@ class Buffer(Structure):
     _fields_ = (("address", c_void_p), ("size", c_size_t))
 
 
-class Tensor(Structure):
-    _fields_ = (("address", c_void_p), ("size", c_size_t), ("written", c_int))
-
-
 class VerifyRequest(Structure):
     _fields_ = (
         ("graph", c_void_p),
@@ -82,7 +78,7 @@ class Api(Structure):
         ("node_label", CFUNCTYPE(c_char_p)),
         ("set_rank", CFUNCTYPE(None, c_uint32)),
         ("captured_nodes", ctypes.PYFUNCTYPE(c_uint64)),  # too short to be worth giving up the GIL
-        ("explain_operator", CFUNCTYPE(None, c_uint64, c_char_p, POINTER(Tensor), c_size_t)),
+        ("explain_operator", CFUNCTYPE(None, c_uint64, c_char_p, c_void_p, c_size_t)),
     )
 
 

@@ -3,23 +3,31 @@
 # ruff: noqa: ANN401 (PyTorch is optional, so its types are not known)
 
 import functools
+import struct
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import compress, starmap
 from types import CellType
 from typing import Any, NamedTuple
 
-from inlane._live.c_api import Api, Tensor
+from inlane._live.c_api import Api
 
 Call = Callable[..., object]
 # Returns operators, each with the variable through which a closure calls it without PyTorch's dispatcher.
 Shortcuts = Callable[[], Iterable[tuple[Any, CellType]]]
+_Range = tuple[int, int, bool]  # an InlaneTensor: its address and size, and whether it may be written
+
+# A server explains tens of thousands of calls, and ctypes would take longer to make their structs.
+_pack = struct.Struct("PNi0P").pack
 
 
 class _Schema(NamedTuple):
     name: bytes
-    arguments: dict[str, bool]  # in order, whether each may be written
+    tensors: list[
+        tuple[int, str, bool]
+    ]  # such an argument's position and name, and whether it may be written
     results: list[bool]  # whether each is a new tensor
 
 
@@ -36,44 +44,56 @@ def _schema_of(overload: Any) -> _Schema | None:
     """None for a built-in operator, which the library knows from the native stack."""
     if overload is None or (schema := overload._schema).name.startswith("aten::"):
         return None
-    arguments = {one.name: bool(one.alias_info and one.alias_info.is_write) for one in schema.arguments}
-    return _Schema(schema.name.encode(), arguments, [not one.alias_info for one in schema.returns])
-
-
-def _extent(tensor: Any) -> int:
-    """Its size in bytes, or 0 unless its elements fill one range with no gap."""
-    if not tensor.is_contiguous():
-        elements = 1
-        for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
-            if size != 1 and stride != elements:
-                return 0
-            elements *= size
-    return int(tensor.nbytes)
-
-
-def _ranges_in(value: object) -> Iterator[tuple[int, int]]:
-    import torch
-
-    for one in value if isinstance(value, list | tuple) else (value,):
-        # A subclass that dispatches in Python, such as a fake tensor, has no memory of its own.
-        if isinstance(one, torch.Tensor) and not one._python_dispatch and one.numel():
-            # data_ptr() would give a copy-on-write tensor its own copy.
-            yield torch._C._data_address(one) + one.storage_offset() * one.element_size(), _extent(one)
-
-
-def _tensors_of(schema: _Schema, arguments: dict[str, object], result: Any) -> list[Tensor]:
     tensors = [
-        Tensor(*where, schema.arguments[name])
-        for name, value in arguments.items()
-        for where in _ranges_in(value)
+        (position, one.name, bool(one.alias_info and one.alias_info.is_write))
+        for position, one in enumerate(schema.arguments)
+        if "Tensor" in str(one.type)
     ]
-    given = {tensor.address for tensor in tensors}
+    return _Schema(schema.name.encode(), tensors, [not one.alias_info for one in schema.returns])
+
+
+def _has_gaps(tensor: Any) -> bool:
+    elements = 1
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size != 1 and stride != elements:
+            return True
+        elements *= size
+    return False
+
+
+def _add_ranges(torch: Any, value: object, is_written: bool, ranges: list[_Range]) -> None:
+    """A tensor whose elements do not fill one range gets a size of 0."""
+    if isinstance(value, torch.Tensor):
+        # A subclass that dispatches in Python, such as a fake tensor, has no memory of its own.
+        if not value._python_dispatch and (size := value.nbytes):
+            # data_ptr() would give a copy-on-write tensor its own copy.
+            address = torch._C._data_address(value)
+            if offset := value.storage_offset():
+                address += offset * value.element_size()
+            ranges.append((address, size if value.is_contiguous() or not _has_gaps(value) else 0, is_written))
+    elif isinstance(value, (list, tuple)):
+        for one in value:
+            _add_ranges(torch, one, is_written, ranges)
+
+
+def _ranges_of(
+    torch: Any, schema: _Schema, arguments: tuple[object, ...], options: dict[str, object], result: Any
+) -> list[_Range]:
+    ranges: list[_Range] = []
+    for position, name, is_written in schema.tensors:
+        _add_ranges(
+            torch, arguments[position] if position < len(arguments) else options.get(name), is_written, ranges
+        )
+    given = {address for address, _, _ in ranges}
     # PyTorch marks every tensor of an operator whose author did not say which ones it writes.
-    if len(given) > 1 and all(tensor.written for tensor in tensors):
-        tensors = []
-    for is_new, value in zip(schema.results, result if len(schema.results) > 1 else [result], strict=False):
-        tensors += (Tensor(*where, True) for where in _ranges_in(value) if is_new and where[0] not in given)
-    return tensors
+    if len(given) > 1 and False not in [is_written for _, _, is_written in ranges]:
+        ranges = []
+    if schema.results:
+        new: list[_Range] = []
+        results = result if len(schema.results) > 1 else [result]
+        _add_ranges(torch, list(compress(results, schema.results)), True, new)
+        ranges += [one for one in new if one[0] not in given]
+    return ranges
 
 
 @dataclass
@@ -103,7 +123,8 @@ class Operators:
     def __init__(self, api: Api, shortcuts: Shortcuts) -> None:
         import torch._dynamo
 
-        self._api, self._shortcuts = api, shortcuts
+        self._torch, self._shortcuts = torch, shortcuts
+        self._captured_nodes, self._explain_operator = api.captured_nodes, api.explain_operator
         self._is_tracing = torch.compiler.is_dynamo_compiling
         # After a graph break, torch.compile compiles each function that is called and does not say otherwise.
         self._explain = torch.compiler.disable(self._explain_call)
@@ -117,21 +138,17 @@ class Operators:
         options: dict[str, object],
         result: Any,
     ) -> None:
-        import torch
-
+        torch = self._torch
         # Neither __torch_function__ nor torch.jit.trace may see inlane's questions. A tensor that cannot
         # answer them, such as a sparse one, only leaves the call unexplained.
         with suppress(Exception), torch._C.DisableTorchFunction():
             if not torch._C._is_tracing() and (schema := _schema_of(_overload_of(operator))):
-                named = dict(zip(schema.arguments, arguments, strict=False)) | options
-                tensors = _tensors_of(schema, named, result)
-                self._api.explain_operator(
-                    since, schema.name, (Tensor * len(tensors))(*tensors), len(tensors)
-                )
+                ranges = _ranges_of(torch, schema, arguments, options, result)
+                self._explain_operator(since, schema.name, b"".join(starmap(_pack, ranges)), len(ranges))
 
     def _following(self, call: Call, operator: Any = None) -> Call:
         """Without `operator`, `call` is a method whose first argument is the operator."""
-        captured_nodes, explain, is_tracing = self._api.captured_nodes, self._explain, self._is_tracing
+        captured_nodes, explain, is_tracing = self._captured_nodes, self._explain, self._is_tracing
 
         @functools.wraps(call)
         def followed(*arguments: object, **options: object) -> object:
@@ -157,10 +174,8 @@ class Operators:
 
     def install(self) -> ExitStack:
         """The result leaves PyTorch as it was, by `close()` or as a context manager."""
-        import torch
-
         with ExitStack() as stack:
-            for kind in (torch._ops.OpOverload, torch._ops.OpOverloadPacket):
+            for kind in (self._torch._ops.OpOverload, self._torch._ops.OpOverloadPacket):
                 self._replace(stack, kind, "__call__")
             for operator, variable in self._shortcuts():
                 self._replace(stack, variable, "cell_contents", operator)

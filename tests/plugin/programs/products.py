@@ -1,5 +1,6 @@
 """Programs that call a mock cuBLAS, whose kernels show nothing of what they do with their pointers."""
 
+import _ctypes
 import ctypes
 import os
 import re
@@ -251,6 +252,23 @@ def two_versions():
     for blas in copies:
         blas.sgemm(lab.main, a, b, c)
     return lab.read(c)
+
+
+def unloaded_between_captures():
+    """Returns whether the library was really gone. Its lazy slots still waited for their first call."""
+    lab = Lab()
+    first, (a, b, c) = Blas(lab, "lazy"), buffers(lab, 3)
+    with lab.capturing():
+        first.launch(lab.main, a, b, c)
+    _ctypes.dlclose(first.user._handle)
+    is_gone = str(first.path) not in Path("/proc/self/maps").read_text()
+    with lab.capturing():
+        first.launch(lab.main, a, b, c)
+    second = Blas(lab)
+    with lab.capturing():
+        second.sgemm(lab.main, a, b, c)
+    lab.replay()
+    return is_gone
 
 
 def what_a_program_sees():
