@@ -173,7 +173,7 @@ struct Forward<SpecializedLayout> {
 };
 
 using ForwardVariants =
-    Variants<Forward, Layout<64, 64, 2>, Layout<64, 64, 1>, Layout<64, 32, 4>, SpecializedLayout,
+    Variants<Forward, SpecializedLayout, Layout<64, 64, 2>, Layout<64, 64, 1>, Layout<64, 32, 4>,
              Layout<16, 32, 1>, Layout<32, 16, 1>, Layout<16, 16, 2>, Layout<64, 16, 2>>;
 
 inline Results checked_results(const Problem& problem, Tensor<bf16, 3> out, Tensor<float, 2> log_sum) {
