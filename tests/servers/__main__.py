@@ -127,7 +127,12 @@ def main(arguments=None):
     return 0 if passed else 1
 
 
+def interrupt_once(*_):
+    """A time limit then stops the servers too, and still leaves a report. `timeout` sends its signal twice."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 if __name__ == "__main__":
-    # A time limit then stops the servers too, and still leaves a report.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupt_once)
     sys.exit(main())
