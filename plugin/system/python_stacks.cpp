@@ -29,7 +29,8 @@ struct PythonLayout {
   std::size_t first_line = 0;               // in PyCodeObject
   std::size_t line_table = 0;               // in PyCodeObject
   std::size_t ascii = 0;                    // the size of PyASCIIObject
-  std::optional<std::size_t> serial{};      // in PyCodeObject: co_version, which counts up, or stays at 0
+  // In PyCodeObject: co_version, which is 0 or unique. From 3.13 on, it starts again in each interpreter.
+  std::optional<std::size_t> serial{};
 };
 
 // clang-format off
@@ -39,8 +40,8 @@ constexpr std::array kPythonLayouts = {
     PythonLayout{"3.10.", 24, {}, 24, 32, 96,  {}, {},  2, 104, 40, 120, 48},
     PythonLayout{"3.11.", 56, 8,  48, 32, 56,  69, 184, 1, 112, 72, 136, 48},
     PythonLayout{"3.12.", 56, 0,  8,  0,  56,  70, 192, 1, 112, 68, 136, 40, 92},
-    PythonLayout{"3.13.", 72, {}, 8,  0,  56,  70, 200, 1, 112, 68, 136, 40, 92},
-    PythonLayout{"3.14.", 72, {}, 8,  0,  56,  74, 208, 1, 112, 68, 136, 40, 92},
+    PythonLayout{"3.13.", 72, {}, 8,  0,  56,  70, 200, 1, 112, 68, 136, 40},
+    PythonLayout{"3.14.", 72, {}, 8,  0,  56,  74, 208, 1, 112, 68, 136, 40},
 };
 // clang-format on
 

@@ -25,7 +25,7 @@ class PythonStacks {
   static constexpr std::size_t kMostFrames = 32;
 
   // Another code object may come to lie at the same address, so all that a frame depends on is kept.
-  // From Python 3.12 on, a serial number tells that much sooner.
+  // In Python 3.12, a serial number shows more cheaply that it is still the same one.
   struct Code {
     std::uint32_t serial = 0;
     bool is_hidden = false;

@@ -128,7 +128,7 @@ def main(arguments=None):
 
 
 def interrupt_once(*_):
-    """A time limit then stops the servers too, and still leaves a report. `timeout` sends its signal twice."""
+    """A time limit then stops the servers too, and still leaves a report. `timeout` signals twice."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     raise KeyboardInterrupt
 

@@ -21,6 +21,7 @@ _Range = tuple[int, int, bool]  # an InlaneTensor: its address and size, and whe
 
 # A server explains tens of thousands of calls, and ctypes would take longer to make their structs.
 _pack = struct.Struct("PNi0P").pack
+_NEVER_TENSORS = ("BoolType", "FloatType", "IntType", "StringType", "SymIntType")
 
 
 class _Schema(NamedTuple):
@@ -47,7 +48,7 @@ def _schema_of(overload: Any) -> _Schema | None:
     tensors = [
         (position, one.name, bool(one.alias_info and one.alias_info.is_write))
         for position, one in enumerate(schema.arguments)
-        if "Tensor" in str(one.type)
+        if one.type.kind() not in _NEVER_TENSORS
     ]
     return _Schema(schema.name.encode(), tensors, [not one.alias_info for one in schema.returns])
 

@@ -85,6 +85,7 @@ def forms():
         "result": lambda: operator("fresh(Tensor x) -> Tensor", returning(out))(x),
         "results": lambda: operator("pair(Tensor x) -> (int, Tensor)", returning((1, out)))(x),
         "returned argument": lambda: operator("same(Tensor x) -> Tensor", returning(x))(x),
+        "returned as Any": lambda: operator("anything(Any x) -> Tensor", returning(x))(x),
         "in place": lambda: into(out, out),
         "view of the output": lambda: into(out, out[8:]),
         "all marked": lambda: operator("unknown(Tensor(a!) out, Tensor(b!) x) -> ()", launch)(out, x),
