@@ -78,6 +78,7 @@ def forms():
     )
     twice = operator("twice(Tensor(a!) out, Tensor x) -> ()", lambda *both: launch(*both) or launch(*both))
     outer = operator("outer(Tensor(a!) out, Tensor x) -> ()", lambda out, x: launch(y, x) or into(out, y))
+    anything = operator("anything(Tensor(a!) out, Any x) -> Tensor", lambda out, x: launch(out, x) or x)
     calls = {
         "packet": lambda: into(out, x),
         "overload by keywords": lambda: into.default(x=x, out=out),
@@ -85,7 +86,7 @@ def forms():
         "result": lambda: operator("fresh(Tensor x) -> Tensor", returning(out))(x),
         "results": lambda: operator("pair(Tensor x) -> (int, Tensor)", returning((1, out)))(x),
         "returned argument": lambda: operator("same(Tensor x) -> Tensor", returning(x))(x),
-        "returned as Any": lambda: operator("anything(Any x) -> Tensor", returning(x))(x),
+        "returned as Any": lambda: anything(out, x),
         "in place": lambda: into(out, out),
         "view of the output": lambda: into(out, out[8:]),
         "all marked": lambda: operator("unknown(Tensor(a!) out, Tensor(b!) x) -> ()", launch)(out, x),

@@ -41,7 +41,7 @@ def test_each_form_of_call_and_tensor():
         "result": ["fresh: write 64, read 64, ?"],
         "results": ["pair: write 64, read 64, ?"],
         "returned argument": ["same: ?, read 64, ?"],
-        "returned as Any": ["anything: ?, read 64, ?"],
+        "returned as Any": ["anything: write 64, read 64, ?"],
         "in place": ["into: write 64, write 64, ?"],
         "view of the output": ["into: write 64, ?, ?"],
         "all marked": ["unknown: ?, ?, ?"],
