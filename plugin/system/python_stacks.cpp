@@ -160,6 +160,11 @@ PythonStacks::Code& PythonStacks::Known::code_at(const std::byte* object) {
   }
   std::array<std::string, 2> room;
   const std::string_view file = text_of(field_at(object, layout.file), room[0]);
+  // These wrap every forward() and every custom operator.
+  if (file.ends_with("torch/nn/modules/module.py") || file.ends_with("inlane/_live/labels.py") ||
+      file.ends_with("inlane/_live/operators.py")) {
+    return code = {.serial = serial, .is_hidden = true};
+  }
   const std::string_view function = text_of(field_at(object, layout.file + sizeof(Object)), room[1]);
   const std::string_view line_table = data_of(field_at(object, layout.line_table), kBytesData);
   const int first_line = field_at<int>(object, layout.first_line);
@@ -169,9 +174,6 @@ PythonStacks::Code& PythonStacks::Known::code_at(const std::byte* object) {
             .function = std::string(function),
             .line_table = std::string(line_table),
             .first_line = first_line};
-    // These wrap every forward() and every custom operator.
-    code.is_hidden = file.ends_with("torch/nn/modules/module.py") ||
-                     file.ends_with("inlane/_live/labels.py") || file.ends_with("inlane/_live/operators.py");
   }
   code.serial = serial;
   return code;

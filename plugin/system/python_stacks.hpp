@@ -30,9 +30,9 @@ class PythonStacks {
     std::uint32_t serial = 0;
     bool is_hidden = false;
     std::unordered_map<int, const Frame*> frames{};  // by the instruction's offset
-    std::string file;
-    std::string function;
-    std::string line_table;
+    std::string file{};
+    std::string function{};
+    std::string line_table{};
     int first_line = 0;
   };
 

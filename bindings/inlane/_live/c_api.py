@@ -30,6 +30,10 @@ class Buffer(Structure):
     _fields_ = (("address", c_void_p), ("size", c_size_t))
 
 
+class Tensor(Structure):
+    _fields_ = (("address", c_void_p), ("size", c_size_t), ("written", c_int))
+
+
 class VerifyRequest(Structure):
     _fields_ = (
         ("graph", c_void_p),

@@ -12,23 +12,23 @@ from itertools import compress, starmap
 from types import CellType
 from typing import Any, NamedTuple
 
-from inlane._live.c_api import Api
+from inlane._live.c_api import Api, Tensor
 
 Call = Callable[..., object]
 # Returns operators, each with the variable through which a closure calls it without PyTorch's dispatcher.
 Shortcuts = Callable[[], Iterable[tuple[Any, CellType]]]
-_Range = tuple[int, int, bool]  # an InlaneTensor: its address and size, and whether it may be written
+_Range = tuple[int, int, bool]  # the fields of a Tensor
 
 # A server explains tens of thousands of calls, and ctypes would take longer to make their structs.
-_pack = struct.Struct("PNi0P").pack
+# "0P" pads the end as C does.
+_pack = struct.Struct("".join(field[1]._type_ for field in Tensor._fields_) + "0P").pack
 _NEVER_TENSORS = ("BoolType", "FloatType", "IntType", "StringType", "SymIntType")
 
 
 class _Schema(NamedTuple):
     name: bytes
-    tensors: list[
-        tuple[int, str, bool]
-    ]  # such an argument's position and name, and whether it may be written
+    # The position and name of each argument that may hold tensors, and whether they may be written.
+    tensors: list[tuple[int, str, bool]]
     results: list[bool]  # whether each is a new tensor
 
 
@@ -82,12 +82,11 @@ def _ranges_of(
 ) -> list[_Range]:
     ranges: list[_Range] = []
     for position, name, is_written in schema.tensors:
-        _add_ranges(
-            torch, arguments[position] if position < len(arguments) else options.get(name), is_written, ranges
-        )
+        value = arguments[position] if position < len(arguments) else options.get(name)
+        _add_ranges(torch, value, is_written, ranges)
     given = {address for address, _, _ in ranges}
     # PyTorch marks every tensor of an operator whose author did not say which ones it writes.
-    if len(given) > 1 and False not in [is_written for _, _, is_written in ranges]:
+    if len(given) > 1 and all(is_written for _, _, is_written in ranges):
         ranges = []
     if schema.results:
         new: list[_Range] = []
