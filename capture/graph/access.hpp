@@ -38,8 +38,8 @@ enum class Trust : std::uint8_t {
   kSure,
 };
 
-// What a kernel was seen to do with a pointer. Only checks use this. Repairs go by Direction, which is the
-// same whether or not a run is recorded.
+// What a kernel was seen to do with a pointer. Repairs must be the same whether or not the checks are on, so
+// they only go by what the PTX shows, which is always read.
 enum class Use : std::uint8_t {
   kUnknown,
   kNone,  // it is never followed, or it is no pointer at all
@@ -68,7 +68,8 @@ struct Access {
   Buffer buffer{};
   Use use = Use::kUnknown;
   Evidence evidence = Evidence::kNone;
-  // How many bytes the Use is known to cover, with no gap. Like the Use, it only serves the checks.
+  bool in_place = false;  // the PTX shows that what it leaves there may depend on what was there
+  // How many bytes the Use is known to cover, with no gap. It only serves the checks.
   std::uint64_t extent = 0;
 
   [[nodiscard]] std::uint64_t end() const { return address + std::max<std::uint64_t>(bytes, 1); }
@@ -76,6 +77,12 @@ struct Access {
   [[nodiscard]] bool trusted() const { return trust != Trust::kDoubtful; }
   [[nodiscard]] bool reads() const { return trusted() && direction == Direction::kRead; }
   [[nodiscard]] bool writes() const { return trusted() && direction == Direction::kWrite; }
+  // These two can only speak against a repair. The user's word overrules the PTX.
+  [[nodiscard]] bool shows_write() const {
+    return writes() ||
+           (trusted() && !exact && evidence == Evidence::kPtx && (use == Use::kWrite || use == Use::kAtomic));
+  }
+  [[nodiscard]] bool overwrites() const { return writes() && (exact || !in_place); }
   // The user's word comes first, then the kernel's code or its call, and then the types of its parameters.
   [[nodiscard]] Use known_use() const { return use != Use::kUnknown && !exact ? use : use_by_direction(); }
   // A schema may forget to mark a write, since PyTorch does not check it outside compiled code. So nothing

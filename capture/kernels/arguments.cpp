@@ -162,7 +162,9 @@ std::vector<Touch> touches_of(const KernelFacts& kernel, std::span<const Bytes> 
         access.argument = i;
         apply_declarations(kernel, i, access);
         if (has_uses && offset % kWord == 0) {
-          access.use = (*uses)[i].words[offset / kWord].use;
+          const ptx::WordUse& word = (*uses)[i].words[offset / kWord];
+          access.use = word.use;
+          access.in_place = word.in_place;
           access.evidence = access.use == Use::kUnknown ? Evidence::kNone : Evidence::kPtx;
         }
         touches.push_back(memory.resolve(access));

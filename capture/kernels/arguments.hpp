@@ -33,8 +33,8 @@ class TensorMaps {
 // Every aligned word that is high enough to be an address of device memory.
 std::vector<std::uint64_t> possible_pointers(std::span<const Bytes> arguments);
 
-// A parameter whose type is a pointer is listed even if no block holds its address. `uses` only gives each
-// access its use and evidence: repairs depend on the rest, and must not depend on whether the PTX was read.
+// A parameter whose type is a pointer is listed even if no block holds its address. `uses` never changes an
+// access's direction, so the PTX cannot give grounds for a repair.
 std::vector<Touch> touches_of(const KernelFacts& kernel, std::span<const Bytes> arguments,
                               const MemoryMap& memory, const TensorMaps& maps,
                               const ptx::KernelUses* uses = nullptr);

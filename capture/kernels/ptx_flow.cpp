@@ -252,7 +252,10 @@ class FlowBuilder {
                             std::ranges::any_of(instruction.terms, [&](const Term& term) {
                               return is_result(term, Family::kUpdate) && is_used_[term.name];
                             });
-    access(instruction, sees_order ? Role::kWrite : Role::kAtomic);
+    access(instruction, Role::kAtomic);
+    if (sees_order) {
+      access(instruction, Role::kWrite);
+    }
     give_away(instruction, instruction.operation() == "atom" ? 2 : 1);
     define(instruction, loaded(instruction));
   }

@@ -103,7 +103,8 @@ class Tracer {
         const bool pointer =
             parameter.marked || roles.has(Role::kRead) || roles.has(Role::kWrite) || roles.has(Role::kAtomic);
         const bool may_be_pointer = pointer || (roles.has(Role::kEscape) && parameter.size >= kWordSize);
-        use.words.push_back({may_be_pointer ? use_of(roles) : Use::kNone, pointer});
+        const bool in_place = roles.has(Role::kAtomic) || (roles.has(Role::kRead) && roles.has(Role::kWrite));
+        use.words.push_back({may_be_pointer ? use_of(roles) : Use::kNone, pointer, in_place});
       }
     }
     return uses;

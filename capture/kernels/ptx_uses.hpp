@@ -14,6 +14,7 @@ namespace inlane::ptx {
 struct WordUse {
   Use use = Use::kUnknown;  // what the kernel may do; a mask or a branch can still keep it from that
   bool pointer = false;     // the PTX marks it as one, or follows it
+  bool in_place = false;    // it is both read and written
   bool operator==(const WordUse&) const = default;
 };
 

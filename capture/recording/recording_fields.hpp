@@ -56,6 +56,7 @@ void use_fields_of(Is<Access> auto& access, auto& field) {
   field("argument", access.argument, kIfSet);
   field("use", access.use, kIfSet);
   field("evidence", access.evidence, kIfSet);
+  field("in_place", access.in_place, kIfSet);
   field.extent("extent", access.extent, kIfSet);
 }
 

@@ -21,7 +21,7 @@ std::optional<std::vector<Access>> possible_writes(const Graph& graph, std::span
       return std::nullopt;
     }
     std::ranges::copy_if(node.work.accesses, std::back_inserter(writes), [&](const Access& access) {
-      return access.writes() ||
+      return access.shows_write() ||
              (access.trusted() && !access.reads() && !filled.contains(location_of(access)));
     });
     for (const Graph& body : node.bodies) {
@@ -112,7 +112,7 @@ void StrayLedger::note_eager_work(std::span<const Access> accesses) {
     }
     for (const Location& buffer : within_reach(access)) {
       auto& [captures, writers, is_firm, eager] = proofs_.at(buffer);
-      if (!access.writes()) {
+      if (!access.shows_write()) {
         eager.is_unread = false;
         eager.closed_uses += !access.reads() && closed.insert(buffer).second ? 1U : 0U;
       } else if (const Footprint footprint = footprint_of(accesses); writers.contains(footprint)) {
@@ -252,7 +252,7 @@ void StrayLedger::note_other_uses(const Timeline& timeline, const StrayFlow& flo
     for (const Access& access : step.accesses) {
       const auto target = flow.targets.find(location_of(access));
       const bool is_fill = access.writes() && target != flow.targets.end() && !target->second.fills.empty();
-      if (access.trusted() && (step.is_stray ? !is_fill : access.writes())) {
+      if (access.trusted() && (step.is_stray ? !is_fill : access.shows_write())) {
         end_waits(access);
         std::ranges::copy(within_reach(access), std::back_inserter(used));
       }

@@ -35,7 +35,7 @@ class FlowTracer {
 
   StrayFlow run() {
     for_each_access([&](const Timeline::Step& step, const Access& access) {
-      if (step.is_stray ? access.trusted() : access.writes()) {
+      if (step.is_stray ? access.trusted() : access.shows_write()) {
         states_.try_emplace(location_of(access));
       }
     });
@@ -73,8 +73,8 @@ class FlowTracer {
 
   // Notes what holds for the whole capture, wherever in it the access comes.
   void survey(const Timeline::Step& step, const Access& access) {
-    const bool node_writes = !step.is_stray && access.writes();
-    const bool stray_may_read = step.is_stray && access.trusted() && !access.writes();
+    const bool node_writes = !step.is_stray && access.shows_write();
+    const bool stray_may_read = step.is_stray && access.trusted() && !access.overwrites();
     if (node_writes) {
       note_written_tensor(access);
     }
@@ -109,7 +109,7 @@ class FlowTracer {
       if (std::exchange(state.unused, false) && state.last_writer && !state.target.spoiled) {
         add_fill(state.target, *state.last_writer);
       }
-      if (access.writes()) {
+      if (access.shows_write()) {
         state.last_writer.reset();
       }
     }

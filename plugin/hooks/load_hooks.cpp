@@ -26,22 +26,19 @@ std::string contents_of_image(const char* path) {
 void note_image(const void* module, const void* image) noexcept {
   guarded([&] {
     // The runtime loads its libraries early, and they are no reason to read the settings yet.
-    if ((existing_process() != nullptr || !ptx::image_at(image).empty()) && process().settings.checks()) {
-      process().memory.load_code(module, ptx::image_at(image));
+    if (const std::string_view bytes = ptx::image_at(image);
+        existing_process() != nullptr || !bytes.empty()) {
+      process().memory.load_code(module, bytes);
     }
   });
 }
 
 void note_image_file(const void* module, const char* path) noexcept {
-  guarded([&] {
-    if (Process& state = process(); state.settings.checks()) {
-      state.memory.load_code(module, contents_of_image(path));
-    }
-  });
+  guarded([&] { process().memory.load_code(module, contents_of_image(path)); });
 }
 
 void note_part_of_code(const void* part, const void* whole) noexcept {
-  if (Process* state = existing_process(); state != nullptr && state->settings.checks()) {
+  if (Process* state = existing_process(); state != nullptr) {
     guarded([&] { state->memory.add_part_of_code(part, whole); });
   }
 }

@@ -1,4 +1,4 @@
-// Hooks that load code, and that hand out its kernels. Under the checks, they note what its PTX shows.
+// Hooks that load code, and that hand out its kernels. They note what its PTX shows.
 #pragma once
 
 #include "plugin/driver/next.hpp"

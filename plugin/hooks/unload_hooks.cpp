@@ -18,7 +18,7 @@ CUresult unload_unless_claimed(const void* module, Holds holds, Unload unload) {
                   std::ranges::all_of(held, &StrayCode::give_up);
     });
     // Afterwards would be too late, since another thread may then be given the same handle.
-    if (unclaimed && state->settings.checks()) {
+    if (unclaimed) {
       guarded([&] { state->memory.unload_code(module); });
     }
   }

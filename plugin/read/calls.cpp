@@ -80,7 +80,7 @@ std::optional<Call> call_of(CUgraphNode node) {
 Call with_function(Call call) {
   if (auto* kernel = std::get_if<KernelCall>(&call.what)) {
     CUfunction given = std::exchange(kernel->params.func, driver::function_of(kernel->params.func));
-    if (kernel->params.func != given && process().settings.checks()) {
+    if (kernel->params.func != given) {
       process().memory.add_part_of_code(kernel->params.func, given);
     }
   }

@@ -64,6 +64,17 @@ TEST(Ptx, OnlyAnUpdateThatCannotSeeItsTurnIsAtomic) {
   EXPECT_EQ(marked("atom.shared.add.u32 %r1, [%r2], 1;"), "---");
 }
 
+TEST(Ptx, TellsAnUpdateInPlaceFromAPlainWrite) {
+  const auto updates_a = [](const std::string& body) {
+    return uses_in(kernel_with(body)).at("k")[0].words[0].in_place;
+  };
+  EXPECT_FALSE(updates_a("ld.u32 %r1, [%b]; st.u32 [%a], %r1;"));
+  EXPECT_FALSE(updates_a("ld.u32 %r1, [%a]; st.u32 [%b], %r1;"));
+  EXPECT_TRUE(updates_a("ld.u32 %r1, [%a+4]; st.u32 [%a], %r1;"));
+  EXPECT_TRUE(updates_a("red.add.u32 [%a], 1;"));
+  EXPECT_TRUE(updates_a("atom.global.cas.b32 _, [%a], 0, 1;"));
+}
+
 TEST(Ptx, FollowsAsynchronousCopies) {
   EXPECT_EQ(marked("cp.async.cg.shared.global [ %r1 + 0 ], [ %a + 0 ], 0x10, %r2; cp.async.commit_group;"
                    "cp.async.bulk.global.shared::cta.bulk_group [%b], [%r1], 64;"

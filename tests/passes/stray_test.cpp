@@ -40,6 +40,13 @@ Access changed(Access access, Change change) {
 Access doubtful(std::uint64_t name) {
   return changed(hidden(name), [](Access& access) { access.trust = Trust::kDoubtful; });
 }
+// As a kernel's PTX shows it.
+Access seen(Access access, Use use, bool in_place = false) {
+  access.use = use;
+  access.evidence = Evidence::kPtx;
+  access.in_place = in_place;
+  return access;
+}
 Access shifted(Access access) {
   access.address += 64;
   return access;
@@ -147,6 +154,35 @@ TEST(StrayProof, AStrayThatMayReadTheBufferSpoilsIt) {
   EXPECT_EQ(piece(kA).stray({out(kScratch), in(kScratch), in(kB)}).use().fates(), "--");
   EXPECT_EQ(piece(kA).stray({hidden(kScratch)}).project(kB).fates(), "---");
   EXPECT_EQ(piece(kA).stray({doubtful(kScratch)}).project(kB).fates(), "M-M");
+}
+
+TEST(StrayProof, AWriteThatOnlyThePtxShowsCounts) {
+  EXPECT_EQ(series().node({seen(hidden(kScratch), Use::kRead)}).fates(), "MM");
+  EXPECT_EQ(series().node({seen(doubtful(kScratch), Use::kWrite)}).fates(), "MM");
+  for (const Access& access : {hidden(kScratch), in(kScratch), hidden(kB)}) {
+    EXPECT_EQ(series().node({seen(access, Use::kWrite)}).fates(), "--");
+    EXPECT_EQ(series().node({seen(access, Use::kAtomic)}).fates(), "--");
+  }
+}
+
+TEST(StrayProof, AStrayWhosePtxUpdatesTheBufferSpoilsIt) {
+  const auto fates = [](const Access& target) { return piece(kA).stray({target, in(kB)}).use().fates(); };
+  const Access update = seen(out(kScratch), Use::kWrite, true);
+  EXPECT_EQ(fates(seen(out(kScratch), Use::kWrite)), "MM");
+  EXPECT_EQ(fates(update), "--");
+  EXPECT_EQ(fates(changed(update, [](Access& declared) { declared.exact = true; })), "MM");
+}
+
+TEST(StrayProof, ThePtxGivesNoGroundsAndWhatOnlyTheChecksLearnIsIgnored) {
+  const auto fill = [](Name source) {
+    return std::vector{seen(hidden(kScratch), Use::kWrite), seen(hidden(source), Use::kRead)};
+  };
+  EXPECT_EQ(Program().stray(fill(kA)).use().stray(fill(kB)).use().fates(), "--");
+  for (const Evidence evidence : {Evidence::kCublas, Evidence::kSchema}) {
+    Access access = seen(hidden(kScratch), Use::kWrite);
+    access.evidence = evidence;
+    EXPECT_EQ(series().node({access}).fates(), "MM");
+  }
 }
 
 TEST(StrayProof, TheBufferMustBeOneAllocationOnTheDevice) {
@@ -314,8 +350,11 @@ TEST(StrayFinding, TellsEveryRankToDoTheSame) {
 }
 
 TEST(StrayFiles, KeepProofAndRequests) {
-  const Recording recording{
-      .before = piece(kA).with(&Stray::proven, true).project(kA).with(&Stray::requested, true).graph()};
+  const Recording recording{.before = piece(kA)
+                                          .with(&Stray::proven, true)
+                                          .stray({seen(out(kScratch), Use::kWrite, true)})
+                                          .with(&Stray::requested, true)
+                                          .graph()};
   EXPECT_EQ(recording_from_json(to_json(recording)), recording);
   const SettingsFile settings = settings_from_json(R"({"repair": ["a"], "suppress": ["b"]})");
   EXPECT_THAT(settings.repair, ElementsAre("a"));
@@ -411,6 +450,7 @@ TEST_F(Ledger, ProofFromTwoCapturesIsWithdrawnIfTheProgramWritesTheBuffer) {
   const std::vector closed{hidden(kScratch)};
   EXPECT_TRUE(survives({expand_a, closed, expand_b, closed}));
   EXPECT_FALSE(survives({expand_a, closed, expand_b}));
+  EXPECT_FALSE(survives({expand_a, closed, expand_b, {seen(hidden(kScratch), Use::kWrite)}}));
   EXPECT_FALSE(survives({expand_b, {in(kScratch)}}));
   EXPECT_FALSE(survives({expand_a, closed, expand_b, closed, closed}));
   EXPECT_TRUE(survives({{in(kScratch)}, {shifted(out(kScratch))}, {out(kA)}}));
@@ -436,6 +476,7 @@ TEST_F(Ledger, ProofFromTwoCapturesIsWithdrawnIfALaunchedGraphMayWriteTheBuffer)
   EXPECT_TRUE(survives({.accesses = {hidden(kScratch)}}, true));
   EXPECT_FALSE(survives({.accesses = {hidden(kScratch)}}, false));
   EXPECT_FALSE(survives({.accesses = {out(kScratch)}}, true));
+  EXPECT_FALSE(survives({.accesses = {seen(hidden(kScratch), Use::kWrite)}}, true));
   EXPECT_FALSE(survives({.kind = NodeKind::kConditional}, true));
 }
 

@@ -1,4 +1,4 @@
-"""A recording tells what each kernel's PTX does with its pointers, however the program loaded it."""
+"""inlane knows what each kernel's PTX does with its pointers, however the program loaded it."""
 
 from functools import partial
 
@@ -16,12 +16,14 @@ UNKNOWN = [None] * 3
 def uses_in(recording):
     nodes = recording["before"]["nodes"]
     for access in (access for node in nodes for access in node["accesses"]):
-        assert access["direction"] == "unknown", "repairs go by this, so the PTX must not change it"
+        assert access["direction"] == "unknown", (
+            "a repair's grounds go by this, so the PTX must not change it"
+        )
         assert access.get("evidence") == ("ptx" if "use" in access else None)
     return [[access.get("use") for access in node["accesses"]] for node in nodes]
 
 
-@pytest.mark.parametrize(
+each_way = pytest.mark.parametrize(
     ("how", "steps", "route"),
     [
         ("cuModuleLoadData", ["cuModuleGetFunction"], "dlsym"),
@@ -32,9 +34,22 @@ def uses_in(recording):
         ("cuLibraryLoadFromFile", ["cuLibraryGetKernel", "cuKernelGetFunction"], "dlsym"),
     ],
 )
+
+
+@each_way
 def test_each_way_to_a_kernel(driver, how, steps, route):
     (recording,) = case("from_text", driver, how=how, steps=steps, route=route).recordings
     assert uses_in(recording) == [MIX]
+
+
+@each_way
+@pytest.mark.parametrize("record", [False, True])
+def test_the_ptx_stops_the_repair_of_an_update_in_place(driver, how, steps, route, record):
+    for in_place in (False, True):
+        log = case(
+            "two_fills", driver, how=how, steps=steps, route=route, in_place=in_place, record=record
+        ).log
+        assert ("Added it" in log, "--repair" in log) == (not in_place, in_place)
 
 
 @pytest.mark.parametrize("how", ["cuModuleLoadData", "cuModuleLoad"], ids=["as-triton", "as-inductor"])

@@ -23,11 +23,15 @@ def finish_at_once(result):
 
 
 class Mix:
-    """The `mix` kernel under a name, in a module of its own. Create it before a capture."""
+    """The `mix` kernel under a name, in a module of its own. Create it before a capture.
 
-    def __init__(self, device, name):
-        self._device, cu, symbol = device, device.cu, mangled(name)
+    Unless it is `typed`, its name shows no `const`. With `in_place`, its PTX reads `out` and not `b`.
+    """
+
+    def __init__(self, device, name, *, typed=True, in_place=False):
+        self._device, cu, symbol = device, device.cu, mangled(name) if typed else name
         source = (files("inlane._demo") / "mix.ptx").read_text().replace(".entry mix", f".entry {symbol}")
+        source = source.replace("[b]", "[out]") if in_place else source
         self.module = cu.new("cuModuleLoadData", source.encode())
         self._function = cu.new("cuModuleGetFunction", self.module, symbol.encode())
         # The first launch finishes loading the kernel.

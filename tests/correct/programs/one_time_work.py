@@ -67,6 +67,60 @@ def placeholder_inputs():
     return [device.read(output) for output in outputs], [mix(9)] * 2
 
 
+def _merge_adapters(captures):
+    """Two layers share their weights. On its first call, each merges an adapter into them in place."""
+    device = Device()
+    merge, gemm = Mix(device, "merge", in_place=True), Mix(device, "gemm")
+    weights, outputs = device.buffer(5), [device.buffer(), device.buffer()]
+    layers, executables = [(output, device.buffer(n + 1)) for n, output in enumerate(outputs)], []
+    for part in [layers] if captures == 1 else [layers[:1], layers[1:]]:
+        with device.capturing():
+            for output, adapter in part:
+                merge(DEFAULT_STREAM, weights, adapter)
+                gemm(device.main, output, weights)
+        executables.append(device.instantiate())
+    merged = device.read(weights)
+    for executable in executables:
+        device.replay(executable)
+    return [device.read(output) for output in outputs], [mix(merged)] * 2
+
+
+def adapters_merged_in_place():
+    return _merge_adapters(1)
+
+
+def adapters_merged_in_place_piecewise():
+    return _merge_adapters(2)
+
+
+def state_advanced_by_a_triton_kernel():
+    """Each layer loads a shared state on its first call. Only the PTX shows that the graph advances it."""
+    device = Device()
+    load, advance = Mix(device, "load"), Mix(device, "advance", typed=False)
+    state, step, seeds = device.buffer(), device.buffer(), [device.buffer(1), device.buffer(2)]
+    with device.capturing():
+        for seed in seeds:
+            load(DEFAULT_STREAM, state, seed)
+            advance(device.main, state, state, step)
+    device.replay()
+    return device.read(state), mix(mix(mix(2)))
+
+
+def baseline_of_state_that_a_triton_kernel_advances():
+    """Each layer saves its state on its first call, as a baseline that must not move with that state."""
+    device = Device()
+    save, compare, advance = Mix(device, "save"), Mix(device, "compare"), Mix(device, "advance", typed=False)
+    baseline, y, step = device.buffer(), device.buffer(), device.buffer()
+    states = [device.buffer(1), device.buffer(2)]
+    with device.capturing():
+        for state in states:
+            save(DEFAULT_STREAM, baseline, state)
+            compare(device.main, y, baseline)
+            advance(device.main, state, state, step)
+    device.replay(times=2)
+    return device.read(y), mix(mix(2))
+
+
 def _prime_one_graph_each(device, buffer, sources, output, stream=DEFAULT_STREAM):
     """Each capture converts its own source into the buffer, which its graph then reads."""
     convert, gemm = Mix(device, "convert"), Mix(device, "gemm")

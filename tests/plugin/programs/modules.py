@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from support import cuda
-from support.lab import Lab, main
+from support.lab import LEGACY, Lab, main, mangled
 
 CUBINS = Path(__file__).parents[2] / "data" / "cubins"
 MIX = (files("inlane._demo") / "mix.ptx").read_text()
@@ -52,6 +52,26 @@ def capture(lab, functions):
 def from_text(how, steps, route):
     lab = Lab(route=route)
     capture(lab, [find(lab.cu, load(lab.cu, how, MIX.encode()), "mix", steps)])
+
+
+def two_fills(how, steps, route, in_place):
+    """Two strays fill one buffer from different sources."""
+    lab, name = Lab(route=route), mangled("fill")
+    text = MIX.replace(".entry mix", f".entry {name}").replace("[b]", "[out]" if in_place else "[b]")
+    fill = find(lab.cu, load(lab.cu, how, text.encode()), name, steps)
+    shared, y, *sources = (lab.buffer() for _ in range(4))
+    config = cuda.LaunchConfig((1,) * 6, 0, LEGACY, None, 0)
+
+    def layers():
+        for source in sources:
+            values = [*map(c_uint64, (shared, source, source)), c_uint32(0), c_uint32(0)]
+            lab.cu.cuLaunchKernelEx(config, fill, (c_void_p * 5)(*map(addressof, values)), None)
+            lab.launch("gemm", lab.main, y, shared)
+
+    layers()  # loads the kernels
+    with lab.capturing():
+        layers()
+    lab.instantiate()
 
 
 def from_cubins(how, names):
