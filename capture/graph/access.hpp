@@ -77,12 +77,12 @@ struct Access {
   [[nodiscard]] bool trusted() const { return trust != Trust::kDoubtful; }
   [[nodiscard]] bool reads() const { return trusted() && direction == Direction::kRead; }
   [[nodiscard]] bool writes() const { return trusted() && direction == Direction::kWrite; }
-  // These two can only speak against a repair. The user's word overrules the PTX.
+  // These two can only speak against a repair. A declared write may still be an update in place.
   [[nodiscard]] bool shows_write() const {
     return writes() ||
            (trusted() && !exact && evidence == Evidence::kPtx && (use == Use::kWrite || use == Use::kAtomic));
   }
-  [[nodiscard]] bool overwrites() const { return writes() && (exact || !in_place); }
+  [[nodiscard]] bool overwrites() const { return writes() && !in_place; }
   // The user's word comes first, then the kernel's code or its call, and then the types of its parameters.
   [[nodiscard]] Use known_use() const { return use != Use::kUnknown && !exact ? use : use_by_direction(); }
   // A schema may forget to mark a write, since PyTorch does not check it outside compiled code. So nothing

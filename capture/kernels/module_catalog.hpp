@@ -17,8 +17,9 @@ class ModuleCatalog {
   using Handle = const void*;
 
   void load(Handle module, ptx::ModuleUses uses, bool system_scope = false);
-  // `part` came from `whole`, as a function does from its module, and ends with it.
-  void derive(Handle part, Handle whole);
+  // `part` came from `whole`, as a function does from its module, and ends with it. Returns whether
+  // anything is known of it.
+  bool derive(Handle part, Handle whole);
   void unload(Handle module);
 
   // Returns null if nothing is known. The result lasts until the next change.

@@ -62,6 +62,10 @@ Family family_of(const Instruction& instruction) {
          "nanosleep", "pmevent", "prefetch", "prefetchu", "ret", "setmaxnreg", "trap"});
     return table;
   }());
+  if (instruction.operation() == "wmma") {
+    const Family otherwise = instruction.has(".store") ? Family::kStore : Family::kCompute;
+    return instruction.has(".load") ? Family::kLoad : otherwise;
+  }
   const auto found = families.find(instruction.operation());
   return found == families.end() ? Family::kUnknown : found->second;
 }

@@ -13,12 +13,12 @@ bool is_host_memory(const Buffer& buffer) { return buffer.kind == BufferKind::kP
 // Where a stray's result comes from, through all its feeders.
 struct Lineage {
   StrayFlow::Sources sources;
-  bool from_graph = false;
+  bool changes = false;  // the graph or the strays themselves change a source, so running again differs
 
   void merge(const Lineage& other) {
     // The bound keeps long chains cheap. It can only make different lineages look alike, which proves less.
     constexpr std::size_t kMostSources = 32;
-    from_graph = from_graph || other.from_graph;
+    changes = changes || other.changes;
     sources.insert(other.sources.begin(), other.sources.end());
     while (sources.size() > kMostSources) {
       sources.erase(std::prev(sources.end()));
@@ -57,7 +57,8 @@ class FlowTracer {
   struct State {
     StrayFlow::Target target;
     std::optional<StrayIndex> last_writer;
-    bool unused = false;  // nothing has used the last writer's result yet
+    bool unused = false;       // nothing has used the last writer's result yet
+    bool overwritten = false;  // by a stray, with no node since; only the survey uses this
     bool node_writes = false;
     bool node_may_have_written = false;
   };
@@ -74,12 +75,15 @@ class FlowTracer {
   // Notes what holds for the whole capture, wherever in it the access comes.
   void survey(const Timeline::Step& step, const Access& access) {
     const bool node_writes = !step.is_stray && access.shows_write();
-    const bool stray_may_read = step.is_stray && access.trusted() && !access.overwrites();
     if (node_writes) {
       note_written_tensor(access);
     }
     for (auto& [location, state] : covered_by(access, states_)) {
       StrayFlow::Target& target = state.target;
+      // An update in place may be the second step of one expansion.
+      const bool is_own_value = access.overwrites() || (access.writes() && state.overwritten);
+      const bool stray_may_read = step.is_stray && access.trusted() && !is_own_value;
+      state.overwritten = step.is_stray && (state.overwritten || is_own_value);
       state.node_writes = state.node_writes || node_writes;
       // The host may read its own memory between two fills, unseen.
       target.spoiled = target.spoiled || node_writes || stray_may_read || is_host_memory(access.buffer);
@@ -119,7 +123,7 @@ class FlowTracer {
     target.fills.push_back(index);
     const Stray& stray = graph_.strays[index];
     const Lineage& lineage = lineages_[index];
-    if (stray.work.kind != NodeKind::kKernel || stray.other_thread || lineage.from_graph ||
+    if (stray.work.kind != NodeKind::kKernel || stray.other_thread || lineage.changes ||
         lineage.sources.empty()) {
       return;
     }
@@ -131,8 +135,8 @@ class FlowTracer {
 
   void follow_stray(const Timeline::Step& step) {
     for (const Access& access : step.accesses) {
-      if (access.trusted() && !access.writes()) {
-        follow_read(step.index, access);
+      if (access.trusted() && !access.overwrites()) {
+        follow_read(step, access);
       }
     }
     for (const Access& access : step.accesses) {
@@ -142,7 +146,8 @@ class FlowTracer {
     }
   }
 
-  void follow_read(StrayIndex stray, const Access& access) {
+  void follow_read(const Timeline::Step& step, const Access& access) {
+    const StrayIndex stray = step.index;
     bool fed = false;
     bool from_graph = access.buffer.pooled || written_tensors_.contains(access.buffer.generation);
     for (auto& [location, state] : covered_by(access, states_)) {
@@ -153,7 +158,10 @@ class FlowTracer {
         add_feeder(stray, *state.last_writer);
       }
     }
-    if (!fed && access.reads() && !is_host_memory(access.buffer)) {
+    const auto updates_it = [&](const Access& other) { return other.writes() && other.overlaps(access); };
+    if (!fed && std::ranges::any_of(step.accesses, updates_it)) {
+      lineages_[stray].changes = true;
+    } else if (!fed && access.reads() && !is_host_memory(access.buffer)) {
       lineages_[stray].merge({{location_of(access)}, from_graph});
     }
   }

@@ -128,13 +128,23 @@ std::vector<std::uint32_t> Memory::followed_pointers(const void* function, const
 void Memory::load_code(const void* module, std::string_view image) {
   unload_code(module);  // even if the rest fails
   const std::string_view text = ptx::text_in(image);
-  ptx::ModuleUses uses = ptx::uses_in(text);
+  // The program waits for this. A large Triton kernel has a tenth of that text.
+  constexpr std::size_t kLongestText = 4U << 20U;
+  ptx::ModuleUses uses = text.size() <= kLongestText ? ptx::uses_in(text) : ptx::ModuleUses();
   const bool system_scope = ptx::has_system_scope(text);
   known_.with([&](Known& known) { known.modules.load(module, std::move(uses), system_scope); });
 }
 
 void Memory::add_part_of_code(const void* part, const void* whole) {
   known_.with([&](Known& known) { known.modules.derive(part, whole); });
+}
+
+void Memory::add_kernel_of_library(const void* kernel, const void* library) {
+  known_.with([&](Known& known) {
+    if (known.modules.derive(kernel, library)) {
+      has_library_kernels_ = true;
+    }
+  });
 }
 
 void Memory::unload_code(const void* module) {

@@ -71,6 +71,9 @@ TEST(Ptx, TellsAnUpdateInPlaceFromAPlainWrite) {
   EXPECT_FALSE(updates_a("ld.u32 %r1, [%b]; st.u32 [%a], %r1;"));
   EXPECT_FALSE(updates_a("ld.u32 %r1, [%a]; st.u32 [%b], %r1;"));
   EXPECT_TRUE(updates_a("ld.u32 %r1, [%a+4]; st.u32 [%a], %r1;"));
+  EXPECT_TRUE(
+      updates_a("wmma.load.c.sync.global.f32 {%f1, %f2}, [%a], %r1; wmma.mma.sync.f32 {%f3, %f4}, {%f1, %f2};"
+                "wmma.store.d.sync.global.f32 [%a], {%f3, %f4}, %r1;"));
   EXPECT_TRUE(updates_a("red.add.u32 [%a], 1;"));
   EXPECT_TRUE(updates_a("atom.global.cas.b32 _, [%a], 0, 1;"));
 }

@@ -17,6 +17,7 @@ from support.processes import DRIVERS, needs_gpu
         "placeholder_inputs",
         "adapters_merged_in_place",
         "adapters_merged_in_place_piecewise",
+        "adapters_merged_and_then_converted",
         "state_advanced_by_a_triton_kernel",
         "baseline_of_state_that_a_triton_kernel_advances",
         "example_input_per_batch_size",

@@ -170,7 +170,29 @@ TEST(StrayProof, AStrayWhosePtxUpdatesTheBufferSpoilsIt) {
   const Access update = seen(out(kScratch), Use::kWrite, true);
   EXPECT_EQ(fates(seen(out(kScratch), Use::kWrite)), "MM");
   EXPECT_EQ(fates(update), "--");
-  EXPECT_EQ(fates(changed(update, [](Access& declared) { declared.exact = true; })), "MM");
+  EXPECT_EQ(fates(changed(update, [](Access& declared) { declared.exact = true; })), "--");
+}
+
+TEST(StrayProof, AnUpdateInPlaceMayFinishAFillThatAnotherStrayBegan) {
+  const std::vector update{seen(out(kScratch), Use::kAtomic, true), in(kB)};
+  EXPECT_EQ(piece(kA).memset(kScratch).stray(update).use().fates(), "MMM");
+  EXPECT_EQ(piece(kA).memset(kScratch).use().stray(update).use().fates(), "---");
+}
+
+TEST(StrayProof, AFeederThatAccumulatesProvesNothingUnlessItsBufferIsResetFirst) {
+  for (const std::vector<Access>& update :
+       {std::vector{seen(out(kStage), Use::kWrite, true)}, std::vector{out(kStage), in(kStage)}}) {
+    const auto merged = [&](Program program) {
+      for (const Name source : {kA, kB}) {
+        std::vector accesses = update;
+        accesses.push_back(in(source));
+        program.stray(accesses).project(kStage);
+      }
+      return program.fates();
+    };
+    EXPECT_EQ(merged(Program()), "----");
+    EXPECT_EQ(merged(Program().memset(kStage)), "MMMMM");
+  }
 }
 
 TEST(StrayProof, ThePtxGivesNoGroundsAndWhatOnlyTheChecksLearnIsIgnored) {

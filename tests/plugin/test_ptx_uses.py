@@ -52,6 +52,20 @@ def test_the_ptx_stops_the_repair_of_an_update_in_place(driver, how, steps, rout
         assert ("Added it" in log, "--repair" in log) == (not in_place, in_place)
 
 
+@each_way
+@pytest.mark.parametrize("record", [False, True])
+def test_the_ptx_stops_the_repair_of_a_buffer_that_a_node_writes(driver, how, steps, route, record):
+    options = {"how": how, "steps": steps, "route": route, "record": record}
+    for writes in (False, True):
+        log = case("node_before_two_fills", driver, writes=writes, **options).log
+        assert ("Added it" in log, "--repair" in log) == (not writes, writes)
+
+
+@pytest.mark.parametrize(("mib", "uses"), [(3, MIX), (4, UNKNOWN)])
+def test_a_very_long_text_is_not_read(driver, mib, uses):
+    assert uses_in(case("long_text", driver, padding=mib << 20).recordings[0]) == [uses]
+
+
 @pytest.mark.parametrize("how", ["cuModuleLoadData", "cuModuleLoad"], ids=["as-triton", "as-inductor"])
 def test_tritons_cubins(driver, how):
     expected = {"gather": MIX, "accumulate": ["atomic", "read", "write"], "scatter": UNKNOWN}

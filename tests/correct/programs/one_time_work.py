@@ -93,6 +93,21 @@ def adapters_merged_in_place_piecewise():
     return _merge_adapters(2)
 
 
+def adapters_merged_and_then_converted():
+    """As above, but the layers read a converted copy. PyTorch's `add_` takes its buffer twice, like this."""
+    device = Device()
+    add, convert, gemm = (Mix(device, name) for name in ("add", "convert", "gemm"))
+    master, weights, y = device.buffer(5), device.buffer(), device.buffer()
+    adapters = [device.buffer(1), device.buffer(2)]
+    with device.capturing():
+        for adapter in adapters:
+            add(DEFAULT_STREAM, master, master, adapter)
+            convert(DEFAULT_STREAM, weights, master)
+            gemm(device.main, y, weights)
+    device.replay(times=2)
+    return device.read(master), mix(mix(5, 1), 2)
+
+
 def state_advanced_by_a_triton_kernel():
     """Each layer loads a shared state on its first call. Only the PTX shows that the graph advances it."""
     device = Device()

@@ -74,6 +74,33 @@ def two_fills(how, steps, route, in_place):
     lab.instantiate()
 
 
+def node_before_two_fills(how, steps, route, writes):
+    """The node is captured while inlane has no reason yet to look at launches."""
+    lab = Lab(route=route)
+    function = find(lab.cu, load(lab.cu, how, MIX.encode()), "mix", steps)
+    shared, y, spare, *sources = (lab.buffer() for _ in range(5))
+    values = [*map(c_uint64, (shared if writes else y, shared, spare)), c_uint32(0), c_uint32(0)]
+    config = cuda.LaunchConfig((1,) * 6, 0, lab.main, None, 0)
+
+    def step():
+        lab.launch("gemm", lab.main, y, spare)
+        lab.cu.cuLaunchKernelEx(config, function, (c_void_p * 5)(*map(addressof, values)), None)
+        for source in sources:
+            lab.launch("fill", LEGACY, shared, source)
+            lab.launch("gemm", lab.main, y, shared)
+
+    step()  # loads the kernels
+    with lab.capturing():
+        step()
+    lab.instantiate()
+
+
+def long_text(padding):
+    lab = Lab()
+    module = load(lab.cu, "cuModuleLoadData", (MIX + " " * padding).encode())
+    capture(lab, [find(lab.cu, module, "mix", ["cuModuleGetFunction"])])
+
+
 def from_cubins(how, names):
     """Returns false on a GPU that cannot load them."""
     lab = Lab()
