@@ -39,13 +39,18 @@ def find(cu, code, name, steps):
     return code
 
 
+def launch(lab, function, stream, *buffers):
+    """The last two values are for Triton's hidden parameters."""
+    values = [*map(c_uint64, buffers), c_uint32(1), c_uint32(1), c_uint64(0), c_uint64(0)]
+    config = cuda.LaunchConfig((1, 1, 1, 128, 1, 1), 0, stream, None, 0)
+    lab.cu.cuLaunchKernelEx(config, function, (c_void_p * 7)(*map(addressof, values)), None)
+
+
 def capture(lab, functions):
     buffers = [lab.buffer() for _ in range(3)]
-    values = [*map(c_uint64, buffers), c_uint32(1), c_uint32(1), c_uint64(0), c_uint64(0)]
-    config = cuda.LaunchConfig((1, 1, 1, 128, 1, 1), 0, lab.main, None, 0)
     with lab.capturing():
         for function in functions:
-            lab.cu.cuLaunchKernelEx(config, function, (c_void_p * 7)(*map(addressof, values)), None)
+            launch(lab, function, lab.main, *buffers)
     lab.instantiate()
 
 
@@ -60,12 +65,10 @@ def two_fills(how, steps, route, in_place):
     text = MIX.replace(".entry mix", f".entry {name}").replace("[b]", "[out]" if in_place else "[b]")
     fill = find(lab.cu, load(lab.cu, how, text.encode()), name, steps)
     shared, y, *sources = (lab.buffer() for _ in range(4))
-    config = cuda.LaunchConfig((1,) * 6, 0, LEGACY, None, 0)
 
     def layers():
         for source in sources:
-            values = [*map(c_uint64, (shared, source, source)), c_uint32(0), c_uint32(0)]
-            lab.cu.cuLaunchKernelEx(config, fill, (c_void_p * 5)(*map(addressof, values)), None)
+            launch(lab, fill, LEGACY, shared, source, source)
             lab.launch("gemm", lab.main, y, shared)
 
     layers()  # loads the kernels
@@ -79,12 +82,10 @@ def node_before_two_fills(how, steps, route, writes):
     lab = Lab(route=route)
     function = find(lab.cu, load(lab.cu, how, MIX.encode()), "mix", steps)
     shared, y, spare, *sources = (lab.buffer() for _ in range(5))
-    values = [*map(c_uint64, (shared if writes else y, shared, spare)), c_uint32(0), c_uint32(0)]
-    config = cuda.LaunchConfig((1,) * 6, 0, lab.main, None, 0)
 
     def step():
         lab.launch("gemm", lab.main, y, spare)
-        lab.cu.cuLaunchKernelEx(config, function, (c_void_p * 5)(*map(addressof, values)), None)
+        launch(lab, function, lab.main, shared if writes else y, shared, spare)
         for source in sources:
             lab.launch("fill", LEGACY, shared, source)
             lab.launch("gemm", lab.main, y, shared)
