@@ -477,11 +477,11 @@ std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
   return name == nullptr ? "" : name;
 }
 
-CUfunction function_of(CUfunction handle) {
-  if (const char* name = nullptr; !call<"cuFuncGetName", PFN_cuFuncGetName_v12030>(&name, handle).ok()) {
-    return function_of(reinterpret_cast<CUkernel>(handle));
-  }
-  return handle;
+CUkernel as_kernel(CUfunction handle) {
+  const char* name = nullptr;
+  return call<"cuFuncGetName", PFN_cuFuncGetName_v12030>(&name, handle).ok()
+             ? nullptr
+             : reinterpret_cast<CUkernel>(handle);
 }
 
 CUfunction function_of(CUkernel kernel) {

@@ -171,8 +171,8 @@ std::string kernel_name(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 // The offset and the size of each.
 using ArgumentLayout = std::vector<std::pair<std::size_t, std::size_t>>;
 ArgumentLayout argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params);
-// Takes a function, or a CUkernel that was passed as one.
-CUfunction function_of(CUfunction handle);
+// Returns the CUkernel that was passed as a function, or null for a real function.
+CUkernel as_kernel(CUfunction handle);
 CUfunction function_of(CUkernel kernel);  // in the current context
 CUmodule module_of(CUfunction function);
 bool has_kernel(CUlibrary library, const std::string& name) noexcept;

@@ -55,8 +55,9 @@ std::string last_kernel_line(CUfunction kernel) {
     return "No kernel had been captured yet.";
   }
   KernelCall call;
-  call.params.func = kernel;
-  return fmt::format("The last kernel captured was {}.", name_of(work_of(with_function({call}))));
+  call.params.kern = driver::as_kernel(kernel);
+  call.params.func = call.params.kern == nullptr ? kernel : nullptr;
+  return fmt::format("The last kernel captured was {}.", name_of(work_of({call})));
 }
 
 std::string this_thread() {

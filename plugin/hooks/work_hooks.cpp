@@ -35,7 +35,7 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
   std::vector<Finding> nulls;
   if (const auto info = wanted ? driver::try_capture_info(stream.handle) : std::nullopt;
       info && info->frontier.size() == 1) {
-    const Call call = with_function(given);
+    const Call call = with_function(given, stream.handle);
     const driver::ArgumentLayout layout = layout_of(call);
     note = {info->frontier[0],
             {addresses_in(call, layout), touches_of(call, layout), checks ? state.sites.here() : Site{},
@@ -45,7 +45,7 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
       nulls = find_null_arguments(state, call, layout, note->second.site);
     }
   } else if (state.memory.has_library_kernels()) {
-    with_function(given);  // ties the node's function to the kernel's PTX
+    with_function(given, stream.handle);  // ties the node's function to the kernel's PTX
   }
   const auto* kernel = std::get_if<KernelCall>(&given.what);
   state.captures.with_open(id, [&](OpenCapture& capture) {
@@ -76,7 +76,8 @@ CUresult submit_outside_captures(Process& state, Stream stream, const Call& call
                                  const std::function<CUresult()>& send) {
   bool waits_for_stream = false;
   guarded([&] {
-    waits_for_stream = follows_eager_work() && order_eager_work(state, stream, with_function(call));
+    waits_for_stream =
+        follows_eager_work() && order_eager_work(state, stream, with_function(call, stream.handle));
   });
   const CUresult status = send();
   if (status == CUDA_SUCCESS && waits_for_stream) {
@@ -87,7 +88,7 @@ CUresult submit_outside_captures(Process& state, Stream stream, const Call& call
   }
   if (status == CUDA_SUCCESS && fast_path::is_barred(fast_path::kProof) &&
       !state.captures.this_thread_captures()) {
-    guarded([&] { note_use_outside_captures(state, call); });
+    guarded([&] { note_use_outside_captures(state, with_function(call, stream.handle)); });
   }
   return status;
 }
@@ -130,7 +131,7 @@ CUresult submit_watched(Stream stream, const Call& call, const std::function<CUr
     if (status == CUDA_SUCCESS && capture.status == Status::kInside) {
       note_captured(state, capture.id, stream, call);
     } else if (status == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
-      blame_stray(state, work_of(with_function(call)));
+      blame_stray(state, work_of(with_function(call, stream.handle)));
     }
   });
   return status;

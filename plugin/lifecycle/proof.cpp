@@ -41,7 +41,7 @@ KnownWrites writes_for_proof(Process& state, CUgraph graph, const FinishedCaptur
 }
 
 void note_use_outside_captures(Process& state, const Call& call) {
-  if (state.strays.note_eager_work(accesses_of(touches_of(with_function(call))))) {
+  if (state.strays.note_eager_work(accesses_of(touches_of(call)))) {
     settle_waiting(state);
   }
 }

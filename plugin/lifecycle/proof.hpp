@@ -14,7 +14,7 @@ void gather_proof(Process& state, CUgraph graph, cuuint64_t capture_id);
 KnownWrites writes_for_proof(Process& state, CUgraph graph, const FinishedCapture& capture,
                              std::uint32_t number);
 
-// These two are only needed while fast_path::kProof is due.
+// These two are only needed while fast_path::kProof is due. The call has been through with_function().
 void note_use_outside_captures(Process& state, const Call& call);
 void note_graph_launch(Process& state, CUgraphExec executable);
 

@@ -177,7 +177,7 @@ Recording read_for_repair(Process& state, CUgraph graph, const FinishedCapture& 
 void note_stray(Process& state, Stream stream, const Call& call) {
   for (const Owner& owner : owners(state)) {
     if (owner.own_thread || state.memory.has_declarations()) {
-      if (auto note = describe(state, owner, stream.handle, with_function(call))) {
+      if (auto note = describe(state, owner, stream.handle, with_function(call, stream.handle))) {
         state.captures.add_stray(owner.id, *std::move(note));
       }
     }
@@ -189,7 +189,7 @@ bool hold_back(Process& state, const Call& call) {
   if (found.empty() || !found[0].may_hold_back || !state.settings.runs(kScratchStream)) {
     return false;
   }
-  auto note = describe(state, found[0], CU_STREAM_LEGACY, with_function(call));
+  auto note = describe(state, found[0], CU_STREAM_LEGACY, with_function(call, CU_STREAM_LEGACY));
   if (!note || !note->stray.obstacle.empty() || !(is_declared(*note) || note->stray.requested)) {
     return false;
   }

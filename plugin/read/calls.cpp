@@ -77,12 +77,12 @@ std::optional<Call> call_of(CUgraphNode node) {
   }
 }
 
-Call with_function(Call call) {
-  if (auto* kernel = std::get_if<KernelCall>(&call.what)) {
-    CUfunction given = std::exchange(kernel->params.func, driver::function_of(kernel->params.func));
-    if (kernel->params.func != given) {
-      process().memory.add_part_of_code(kernel->params.func, given);
-    }
+Call with_function(Call call, CUstream stream) {
+  auto* launch = std::get_if<KernelCall>(&call.what);
+  if (CUkernel kernel = launch == nullptr ? nullptr : driver::as_kernel(launch->params.func)) {
+    const driver::ContextScope scope(driver::context_of(stream));
+    launch->params.func = driver::function_of(kernel);
+    process().memory.add_part_of_code(launch->params.func, kernel);
   }
   return call;
 }

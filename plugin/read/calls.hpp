@@ -29,8 +29,9 @@ const void* function_or_kernel_of(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 // Returns the call of a kernel, copy or memset node, and nothing for any other.
 std::optional<Call> call_of(CUgraphNode node);
 
-// A launch may pass a CUkernel where a function is expected, but no other call takes that.
-Call with_function(Call call);
+// A launch may pass a CUkernel where a function is expected, but no other call takes that. It runs in the
+// stream's context, which need not be the thread's.
+Call with_function(Call call, CUstream stream);
 
 // The rest need a call that has been through with_function(), or that came from a node.
 

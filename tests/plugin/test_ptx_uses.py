@@ -61,6 +61,15 @@ def test_the_ptx_stops_the_repair_of_a_buffer_that_a_node_writes(driver, how, st
         assert ("Added it" in log, "--repair" in log) == (not writes, writes)
 
 
+@pytest.mark.parametrize("context", ["another", "none"])
+@pytest.mark.parametrize("record", [False, True])
+def test_a_librarys_kernel_is_looked_up_in_its_streams_context(driver, context, record):
+    way = {"how": "cuLibraryLoadData", "steps": ["cuLibraryGetKernel"], "route": "cuda13"}
+    for writes in (False, True):
+        log = case("node_before_two_fills", driver, writes=writes, context=context, record=record, **way).log
+        assert ("Added it" in log, "--repair" in log) == (not writes, writes)
+
+
 @pytest.mark.parametrize(("mib", "uses"), [(3, MIX), (4, UNKNOWN)])
 def test_a_very_long_text_is_not_read(driver, mib, uses):
     assert uses_in(case("long_text", driver, padding=mib << 20).recordings[0]) == [uses]

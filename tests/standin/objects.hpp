@@ -217,8 +217,8 @@ CUcontext current_context();
 
 // work.cpp
 Work work_from(const CUgraphNodeParams& params);
-Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v1& params);
-Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v2& params);
+Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v1& params, CUcontext context = current_context());
+Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v2& params, CUcontext context = current_context());
 Work memcpy_work(const CUDA_MEMCPY3D& params, CUcontext context);
 Work memset_work(const CUDA_MEMSET_NODE_PARAMS& params, CUcontext context);
 Work event_work(CUgraphNodeType type, CUevent event);

@@ -194,10 +194,11 @@ void launch(const CUlaunchConfig& config, bool per_thread, CUfunction function, 
   if (config.blockDimX > 1024 && stream.capture != nullptr) {
     break_capture(*stream.capture, CUDA_ERROR_INVALID_VALUE);
   }
-  Work work = kernel_work(CUDA_KERNEL_NODE_PARAMS_v1{
-      function, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX, config.blockDimY,
-      config.blockDimZ, config.sharedMemBytes, arguments, extra});
-  work.params.kernel.ctx = stream.context;
+  Work work =
+      kernel_work(CUDA_KERNEL_NODE_PARAMS_v1{function, config.gridDimX, config.gridDimY, config.gridDimZ,
+                                             config.blockDimX, config.blockDimY, config.blockDimZ,
+                                             config.sharedMemBytes, arguments, extra},
+                  stream.context);
   work.attributes[CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = stream.priority;
   for (unsigned i = 0; i < config.numAttrs; ++i) {
     if (config.attrs[i].id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {

@@ -52,22 +52,22 @@ Work plain_work(CUgraphNodeType type) {
   return work;
 }
 
-Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
+Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v2& params, CUcontext context) {
   require(params.func != nullptr);
   Work work = plain_work(CU_GRAPH_NODE_TYPE_KERNEL);
   std::memcpy(&work.params.kernel, &params, sizeof params);
   if (params.func->function != nullptr) {
     work.params.kernel.func = params.func->function;
   }
-  work.params.kernel.ctx = current_context();  // given a function, the driver ignores params.ctx
+  work.params.kernel.ctx = context;  // given a function, the driver ignores params.ctx
   work.arguments = read_arguments(params.kernelParams, params.extra);
   return work;
 }
 
-Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v1& params) {
+Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v1& params, CUcontext context) {
   CUDA_KERNEL_NODE_PARAMS_v2 wider{};
   std::memcpy(&wider, &params, sizeof params);
-  return kernel_work(wider);
+  return kernel_work(wider, context);
 }
 
 Work memcpy_work(const CUDA_MEMCPY3D& params, CUcontext context) {

@@ -77,15 +77,22 @@ def two_fills(how, steps, route, in_place):
     lab.instantiate()
 
 
-def node_before_two_fills(how, steps, route, writes):
+def node_before_two_fills(how, steps, route, writes, context="the stream's"):
     """The node is captured while inlane has no reason yet to look at launches."""
     lab = Lab(route=route)
+    current = lab.cu.context if context == "the stream's" else 0
+    if context == "another":
+        current = lab.cu.new("cuCtxCreate_v2", 0, 0)
+        lab.cu.new("cuCtxPopCurrent_v2")
     function = find(lab.cu, load(lab.cu, how, MIX.encode()), "mix", steps)
     shared, y, spare, *sources = (lab.buffer() for _ in range(5))
 
     def step():
         lab.launch("gemm", lab.main, y, spare)
+        lab.cu.cuCtxSetCurrent(current)
         launch(lab, function, lab.main, shared if writes else y, shared, spare)
+        assert lab.cu.new("cuCtxGetCurrent") == current
+        lab.cu.cuCtxSetCurrent(lab.cu.context)
         for source in sources:
             lab.launch("fill", LEGACY, shared, source)
             lab.launch("gemm", lab.main, y, shared)
