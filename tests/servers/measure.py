@@ -20,7 +20,7 @@ from servers.setups import RECORD, TUNE
 FIRST_PORT = 18000  # below those that the system hands out, which the servers also use
 PROMPT_LENGTH = 12
 TRACED_TOKENS = 12
-TOKENS_TO_SETTLE = 550
+STEPS_TO_SETTLE = 550
 BEGAN = time.monotonic()
 
 
@@ -66,9 +66,11 @@ def warm_up(server):
 
 
 def settle(server):
-    """Launches each timed decode graph until --tune has made its choice."""
+    """Sends the longest timed requests until --tune has made its choice, which depends on the context."""
+    tokens = max(load.tokens for load in LOADS)
     for batch in {load.batch for load in LOADS}:
-        server.generate(make_prompts(batch, PROMPT_LENGTH), TOKENS_TO_SETTLE)
+        for _ in range(0, STEPS_TO_SETTLE, tokens):
+            server.generate(make_prompts(batch, PROMPT_LENGTH), tokens)
 
 
 def read_memory(server):

@@ -5,8 +5,11 @@ import json
 import os
 import shutil
 import sys
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+
+launches = Counter()
 
 
 def option(name):
@@ -14,9 +17,10 @@ def option(name):
 
 
 def complete(body):
-    tokens = body["max_tokens"]
-    if "INLANE_TUNE" in os.environ and tokens > 500:
-        print(f"inlane: --tune keeps bs={len(body['prompt'])} as captured", flush=True)
+    tokens, batch = body["max_tokens"], len(body["prompt"])
+    launches[batch] += tokens
+    if "INLANE_TUNE" in os.environ and launches[batch] - tokens <= 500 < launches[batch]:
+        print(f"inlane: --tune keeps bs={batch} as captured", flush=True)
     logprobs = {"token_logprobs": [-0.5 if IS_WRONG else -0.25] * tokens}
     return {
         "choices": [{"token_ids": prompt[:1] * tokens, "logprobs": logprobs} for prompt in body["prompt"]]
