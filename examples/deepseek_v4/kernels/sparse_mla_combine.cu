@@ -1,13 +1,14 @@
 // Combines the splits of sparse MLA's forward pass.
 #include "kernels/sparse_mla_split.hpp"
+#include "platform/early_launch.hpp"
 
 namespace dsv4::attention {
 
 constexpr int kCombineThreads = 128;
 constexpr int kHeadThreads = kChannels / kVector;
-// The kernel's time is the latency of its loads, so those of this many splits are in flight together.
-constexpr int kSplitsAtOnce = 5;
 
+// The kernel's time is the latency of its loads, so those of several splits are in flight together.
+template <int kSplitsAtOnce>
 DSV4_KERNEL(kCombineThreads)
 void sparse_mla_combine_kernel(const Results parts, const float* sink, int heads, Index rows, bf16* out,
                                float* log_sum) {
@@ -17,6 +18,7 @@ void sparse_mla_combine_kernel(const Results parts, const float* sink, int heads
   }
   const Index row = Index{block_x()} * heads + head;
   const int channel = thread_index() % kHeadThreads * kVector;
+  wait_for_previous();
   float largest = maximum(sink[head], kNoScore * kLn2);
   float total = 1;
   Floats sum{};
@@ -59,10 +61,16 @@ void sparse_mla_combine_kernel(const Results parts, const float* sink, int heads
   }
 }
 
-void combine_splits(Stream stream, const Problem& problem, const Results& parts, const Results& whole) {
-  launch<sparse_mla_combine_kernel, kCombineThreads>(
+template <int kSplitsAtOnce>
+void launch_combine(Stream stream, const Problem& problem, const Results& parts, const Results& whole) {
+  launch_early<sparse_mla_combine_kernel<kSplitsAtOnce>, kCombineThreads>(
       stream, {problem.tokens, ceil_div(problem.heads, kCombineThreads / kHeadThreads)}, parts, problem.sink,
       problem.heads, problem.tokens * problem.heads, whole.out, whole.log_sum);
+}
+
+// Two splits mean many tokens, whose blocks only fit on the device at once if they take few registers.
+void combine_splits(Stream stream, const Problem& problem, const Results& parts, const Results& whole) {
+  (parts.splits == 2 ? launch_combine<2> : launch_combine<5>)(stream, problem, parts, whole);
 }
 
 }  // namespace dsv4::attention

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include "platform/early_launch.hpp"
 #include "platform/roles.hpp"
 
 #ifdef DSV4_WGMMA
@@ -325,6 +326,7 @@ void sparse_mla_specialized_kernel(const Problem problem, const Schedule schedul
                                    float* log_sum) {
   auto& shared = shared_memory<Shared>();
   const int group = group_index();
+  let_next_start();
   if (group < Tiles::kStages) {
     give_up_registers<kScoringRegisters>();
     score(shared, problem, schedule, group, log_sum);

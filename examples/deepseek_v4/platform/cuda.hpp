@@ -107,7 +107,7 @@ inline void check(cudaError_t status) {
 }
 
 template <auto kKernel, int kThreads, class Shared = NoShared, class... Arguments>
-void launch(Stream stream, Grid grid, Arguments... arguments) {
+void launch_with(cudaLaunchAttribute* attribute, Stream stream, Grid grid, Arguments... arguments) {
   constexpr int kBytes = kSharedSize<Shared>;
   static_assert(kBytes <= kSharedBudget);
   if (!has_work(grid)) {
@@ -120,9 +120,14 @@ void launch(Stream stream, Grid grid, Arguments... arguments) {
                                   dim3(kThreads),
                                   kBytes,
                                   static_cast<cudaStream_t>(stream),
-                                  nullptr,
-                                  0};
+                                  attribute,
+                                  attribute == nullptr ? 0U : 1U};
   check(cudaLaunchKernelEx(&config, kKernel, arguments...));
+}
+
+template <auto kKernel, int kThreads, class Shared = NoShared, class... Arguments>
+void launch(Stream stream, Grid grid, Arguments... arguments) {
+  launch_with<kKernel, kThreads, Shared>(nullptr, stream, grid, arguments...);
 }
 
 }  // namespace dsv4
