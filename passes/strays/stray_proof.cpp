@@ -161,6 +161,7 @@ class FlowTracer {
     const auto updates_it = [&](const Access& other) { return other.writes() && other.overlaps(access); };
     if (!fed && std::ranges::any_of(step.accesses, updates_it)) {
       lineages_[stray].changes = true;
+      flow_.strays[stray].accumulates = true;
     } else if (!fed && access.reads() && !is_host_memory(access.buffer)) {
       lineages_[stray].merge({{location_of(access)}, from_graph});
     }

@@ -49,6 +49,7 @@ struct StrayFlow {
     std::vector<StrayIndex> feeders{};  // earlier strays whose results it may use
     std::vector<Location> written{};
     bool initialises = false;  // a node may write what it writes
+    bool accumulates = false;  // it updates a buffer in place that no earlier stray has written
   };
 
   std::map<Location, Target> targets;  // where an access of a stray starts, or a write of a node

@@ -204,6 +204,9 @@ class Judge {
     if (flow_.strays[index].initialises) {
       return "it may also initialise a buffer that the graph goes on to update";
     }
+    if (flow_.strays[index].accumulates) {
+      return "it updates a buffer in place, which may be meant to happen once";
+    }
     if (stray.stream == StreamKind::kOther) {
       return "its stream is not a default one, so it may be meant to run there";
     }

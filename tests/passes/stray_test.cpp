@@ -195,6 +195,14 @@ TEST(StrayProof, AFeederThatAccumulatesProvesNothingUnlessItsBufferIsResetFirst)
   }
 }
 
+TEST(StrayProof, AFeederThatAccumulatesKeepsOutTheFillsThatProveItsBuffer) {
+  const auto fates = [](const std::vector<Access>& feeder) {
+    return piece(kA).project(kB).stray(feeder).project(kStage).fates();
+  };
+  EXPECT_EQ(fates({out(kStage), in(kA)}), "MMMM");
+  EXPECT_EQ(fates({out(kStage), in(kStage), in(kA)}), "rrrr");
+}
+
 TEST(StrayProof, ThePtxGivesNoGroundsAndWhatOnlyTheChecksLearnIsIgnored) {
   const auto fill = [](Name source) {
     return std::vector{seen(hidden(kScratch), Use::kWrite), seen(hidden(source), Use::kRead)};
