@@ -496,6 +496,18 @@ CUmodule module_of(CUfunction function) {
   return module;
 }
 
+unsigned kernel_count(CUmodule module) {
+  unsigned count = 0;
+  check(call<"cuModuleGetFunctionCount", PFN_cuModuleGetFunctionCount_v12040>(&count, module));
+  return count;
+}
+
+unsigned kernel_count(CUlibrary library) {
+  unsigned count = 0;
+  check(call<"cuLibraryGetKernelCount", PFN_cuLibraryGetKernelCount_v12040>(&count, library));
+  return count;
+}
+
 bool has_kernel(CUlibrary library, const std::string& name) noexcept {
   CUkernel kernel = nullptr;
   return call<"cuLibraryGetKernel", PFN_cuLibraryGetKernel_v12000>(&kernel, library, name.c_str()).ok();

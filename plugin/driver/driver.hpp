@@ -175,6 +175,8 @@ ArgumentLayout argument_layout(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 CUkernel as_kernel(CUfunction handle);
 CUfunction function_of(CUkernel kernel);  // in the current context
 CUmodule module_of(CUfunction function);
+unsigned kernel_count(CUmodule module);
+unsigned kernel_count(CUlibrary library);
 bool has_kernel(CUlibrary library, const std::string& name) noexcept;
 // Loads the code for all contexts, and for good.
 CUkernel load_kernel(const char* ptx, const char* name);

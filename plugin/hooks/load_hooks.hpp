@@ -1,7 +1,12 @@
 // Hooks that load code, and that hand out its kernels. They note what its PTX shows.
 #pragma once
 
+#include <algorithm>
+#include <span>
+
+#include "plugin/driver/driver.hpp"
 #include "plugin/driver/next.hpp"
+#include "plugin/state/process.hpp"
 
 namespace inlane {
 
@@ -36,6 +41,20 @@ CUresult get_part_of_code(Next<Part*, Whole, Name...> next, Part* part, Whole wh
   const CUresult status = next(part, whole, name...);
   if (status == CUDA_SUCCESS) {
     note_part_of_code(*part, whole);
+  }
+  return status;
+}
+
+// The count may exceed the number of parts, and the driver then leaves the other entries as they were.
+template <class Part, class Whole>
+CUresult list_parts_of_code(Next<Part*, unsigned, Whole> next, Part* parts, unsigned count, Whole whole) {
+  const CUresult status = next(parts, count, whole);
+  if (status == CUDA_SUCCESS) {
+    guarded([&] {
+      for (Part part : std::span(parts, std::min(count, driver::kernel_count(whole)))) {
+        note_part_of_code(part, whole);
+      }
+    });
   }
   return status;
 }

@@ -32,6 +32,8 @@ each_way = pytest.mark.parametrize(
         ("cuLibraryLoadData", ["cuLibraryGetKernel"], "cuda13"),
         ("cuLibraryLoadData", ["cuLibraryGetModule", "cuModuleGetFunction"], "cuda13"),
         ("cuLibraryLoadFromFile", ["cuLibraryGetKernel", "cuKernelGetFunction"], "dlsym"),
+        ("cuModuleLoadData", ["cuModuleEnumerateFunctions"], "cuda12"),
+        ("cuLibraryLoadData", ["cuLibraryEnumerateKernels"], "dlsym"),
     ],
 )
 

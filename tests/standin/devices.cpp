@@ -62,6 +62,32 @@ CUfunction function_in(CUmod_st& module, const std::string& name) {
   return &module.functions.try_emplace(name, function).first->second;
 }
 
+CUkernel kernel_in(CUmod_st& module, const std::string& name) {
+  CUfunction function = function_in(module, name);
+  CUfunc_st& made = module.kernels.try_emplace(name, *function).first->second;
+  made.function = function;
+  return reinterpret_cast<CUkernel>(&made);
+}
+
+std::vector<std::string> names_in(const CUmod_st& module) {
+  constexpr std::string_view kEntry = ".entry ";
+  const std::string& text = module.text;
+  std::vector<std::string> names;
+  for (std::size_t at = text.find(kEntry); at != std::string::npos; at = text.find(kEntry, at)) {
+    at += kEntry.size();
+    names.push_back(text.substr(at, text.find('(', at) - at));
+  }
+  return names;
+}
+
+template <class Part, class Find>
+void enumerate(Part* parts, std::size_t count, CUmod_st& module, Find find) {
+  const std::vector<std::string> names = names_in(module);
+  for (std::size_t i = 0; i < std::min(count, names.size()); ++i) {
+    parts[i] = find(module, names[i]);
+  }
+}
+
 }  // namespace
 
 CUcontext standin::current_context() {
@@ -191,13 +217,24 @@ CUresult cuLibraryGetModule(CUmodule* module, CUlibrary library) {
 }
 
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
-  return api([&] {
-    CUmod_st& module = live(reinterpret_cast<CUmodule>(library));
-    CUfunction function = function_in(module, name);
-    CUfunc_st& made = module.kernels.try_emplace(name, *function).first->second;
-    made.function = function;
-    *kernel = reinterpret_cast<CUkernel>(&made);
-  });
+  return api([&] { *kernel = kernel_in(live(reinterpret_cast<CUmodule>(library)), name); });
+}
+
+CUresult cuModuleGetFunctionCount(unsigned* count, CUmodule module) {
+  return api([&] { *count = static_cast<unsigned>(names_in(live(module)).size()); });
+}
+
+CUresult cuLibraryGetKernelCount(unsigned* count, CUlibrary library) {
+  return api(
+      [&] { *count = static_cast<unsigned>(names_in(live(reinterpret_cast<CUmodule>(library))).size()); });
+}
+
+CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned count, CUmodule module) {
+  return api([&] { enumerate(functions, count, live(module), function_in); });
+}
+
+CUresult cuLibraryEnumerateKernels(CUkernel* kernels, unsigned count, CUlibrary library) {
+  return api([&] { enumerate(kernels, count, live(reinterpret_cast<CUmodule>(library)), kernel_in); });
 }
 
 CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {

@@ -33,9 +33,12 @@ def load(cu, how, image):
 
 def find(cu, code, name, steps):
     for step in steps:
-        code = cu.new(
-            step, code, *([name.encode()] * (step in ("cuModuleGetFunction", "cuLibraryGetKernel")))
-        )
+        if "Enumerate" in step:
+            code = cu.new(step, 1, code)
+        else:
+            code = cu.new(
+                step, code, *[name.encode()] * (step in ("cuModuleGetFunction", "cuLibraryGetKernel"))
+            )
     return code
 
 
