@@ -11,19 +11,18 @@ void ModuleCatalog::load(Handle module, ptx::ModuleUses uses, bool system_scope)
   }
 }
 
-bool ModuleCatalog::derive(Handle part, Handle whole) {
+void ModuleCatalog::derive(Handle part, Handle whole) {
   const auto found = modules_.find(whole);
   const std::shared_ptr<Module> module = found == modules_.end() ? nullptr : found->second;
   const auto known = modules_.find(part);
   if (known != modules_.end() && known->second == module) {
-    return true;
+    return;
   }
   unload(part);
   if (module) {
     module->handles.push_back(part);
     modules_[part] = module;
   }
-  return module != nullptr;
 }
 
 void ModuleCatalog::unload(Handle module) {

@@ -17,11 +17,11 @@ class ModuleCatalog {
   using Handle = const void*;
 
   void load(Handle module, ptx::ModuleUses uses, bool system_scope = false);
-  // `part` came from `whole`, as a function does from its module, and ends with it. Returns whether
-  // anything is known of it.
-  bool derive(Handle part, Handle whole);
+  // `part` came from `whole`, as a function does from its module, and ends with it.
+  void derive(Handle part, Handle whole);
   void unload(Handle module);
 
+  [[nodiscard]] bool knows(Handle part) const { return modules_.contains(part); }
   // Returns null if nothing is known. The result lasts until the next change.
   [[nodiscard]] const ptx::KernelUses* find(Handle function, const std::string& symbol) const;
   [[nodiscard]] bool has_system_scope(Handle function) const;

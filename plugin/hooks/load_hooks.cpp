@@ -43,10 +43,4 @@ void note_part_of_code(const void* part, const void* whole) noexcept {
   }
 }
 
-void note_part_of_code(CUkernel kernel, CUlibrary library) noexcept {
-  if (Process* state = existing_process(); state != nullptr) {
-    guarded([&] { state->memory.add_kernel_of_library(kernel, library); });
-  }
-}
-
 }  // namespace inlane

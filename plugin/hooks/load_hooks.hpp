@@ -13,7 +13,6 @@ namespace inlane {
 void note_image(const void* module, const void* image) noexcept;
 void note_image_file(const void* module, const char* path) noexcept;
 void note_part_of_code(const void* part, const void* whole) noexcept;
-void note_part_of_code(CUkernel kernel, CUlibrary library) noexcept;
 
 // The program may free the image once the call returns, so it cannot be read later.
 template <class Code, class... Options>

@@ -44,8 +44,6 @@ void note_captured(Process& state, cuuint64_t id, Stream stream, const Call& giv
       state.memory.watch(note->second.touches);
       nulls = find_null_arguments(state, call, layout, note->second.site);
     }
-  } else if (state.memory.has_library_kernels()) {
-    with_function(given, stream.handle);  // ties the node's function to the kernel's PTX
   }
   const auto* kernel = std::get_if<KernelCall>(&given.what);
   state.captures.with_open(id, [&](OpenCapture& capture) {
@@ -102,7 +100,7 @@ bool watches_work() noexcept {
 }
 
 std::atomic<CUfunction>* last_kernel_if_known(Stream stream) noexcept {
-  if (const Process* state = capturing_process(); state != nullptr && !state->memory.has_library_kernels()) {
+  if (const Process* state = capturing_process()) {
     for (const KnownStream& known : t_known_streams) {
       if (known.stream == stream.handle && known.state == state &&
           known.capture_changes == state->captures.changes()) {

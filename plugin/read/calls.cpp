@@ -65,7 +65,8 @@ void ask_driver_about(Touch& touch) {
 }  // namespace
 
 const void* function_or_kernel_of(const CUDA_KERNEL_NODE_PARAMS_v2& params) {
-  return params.func != nullptr ? static_cast<const void*>(params.func) : params.kern;
+  const bool by_kernel = params.kern != nullptr && process().memory.knows_code(params.kern);
+  return by_kernel ? static_cast<const void*>(params.kern) : params.func;
 }
 
 std::optional<Call> call_of(CUgraphNode node) {
@@ -82,7 +83,7 @@ Call with_function(Call call, CUstream stream) {
   if (CUkernel kernel = launch == nullptr ? nullptr : driver::as_kernel(launch->params.func)) {
     const driver::ContextScope scope(driver::context_of(stream));
     launch->params.func = driver::function_of(kernel);
-    process().memory.add_part_of_code(launch->params.func, kernel);
+    launch->params.kern = kernel;
   }
   return call;
 }

@@ -24,6 +24,7 @@ struct Call {
   bool synchronous = false;
 };
 
+// Returns the handle under which the kernel's PTX is known, if it is. A node of a library's kernel has both.
 const void* function_or_kernel_of(const CUDA_KERNEL_NODE_PARAMS_v2& params);
 
 // Returns the call of a kernel, copy or memset node, and nothing for any other.

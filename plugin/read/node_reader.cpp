@@ -89,7 +89,7 @@ NodeReader::Function& NodeReader::function_for(const CUDA_KERNEL_NODE_PARAMS_v2&
     function.name = driver::kernel_name(params);
     function.collective = process().memory.is_collective(function.name);
     function.system_scope =
-        detail_ == Detail::kAllAttributes && process().memory.has_system_scope(entry->first);
+        detail_ == Detail::kAllAttributes && process().memory.has_system_scope(function_or_kernel_of(params));
   }
   return function;
 }

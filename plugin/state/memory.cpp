@@ -139,12 +139,8 @@ void Memory::add_part_of_code(const void* part, const void* whole) {
   known_.with([&](Known& known) { known.modules.derive(part, whole); });
 }
 
-void Memory::add_kernel_of_library(const void* kernel, const void* library) {
-  known_.with([&](Known& known) {
-    if (known.modules.derive(kernel, library)) {
-      has_library_kernels_ = true;
-    }
-  });
+bool Memory::knows_code(const void* part) {
+  return known_.with([&](const Known& known) { return known.modules.knows(part); });
 }
 
 void Memory::unload_code(const void* module) {

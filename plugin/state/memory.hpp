@@ -56,11 +56,8 @@ class Memory {
   // These keep what the PTX in an image shows, for as long as its module or library is loaded.
   void load_code(const void* module, std::string_view image);
   void add_part_of_code(const void* part, const void* whole);
+  bool knows_code(const void* part);
   void unload_code(const void* module);
-  // A graph names a library's kernel by a function that the program may never have asked for. So once a
-  // kernel with PTX has come from a library, each captured launch must be looked at.
-  void add_kernel_of_library(const void* kernel, const void* library);
-  [[nodiscard]] bool has_library_kernels() const { return has_library_kernels_; }
 
   // Returns false if no block holds the start.
   bool declare_scratch(std::uint64_t start, std::uint64_t size);
@@ -85,7 +82,6 @@ class Memory {
   Locked<Known> known_;
   std::atomic<std::uint64_t> frees_ = 0;
   std::atomic<bool> has_declarations_ = false;
-  std::atomic<bool> has_library_kernels_ = false;
 };
 
 }  // namespace inlane

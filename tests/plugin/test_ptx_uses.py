@@ -72,6 +72,10 @@ def test_a_librarys_kernel_is_looked_up_in_its_streams_context(driver, context, 
         assert ("Added it" in log, "--repair" in log) == (not writes, writes)
 
 
+def test_a_librarys_kernel_in_a_node_that_was_added_by_hand(driver):
+    assert uses_in(case("node_by_hand", driver).recordings[0]) == [MIX]
+
+
 @pytest.mark.parametrize(("mib", "uses"), [(3, MIX), (4, UNKNOWN)])
 def test_a_very_long_text_is_not_read(driver, mib, uses):
     assert uses_in(case("long_text", driver, padding=mib << 20).recordings[0]) == [uses]

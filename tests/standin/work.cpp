@@ -53,11 +53,13 @@ Work plain_work(CUgraphNodeType type) {
 }
 
 Work kernel_work(const CUDA_KERNEL_NODE_PARAMS_v2& params, CUcontext context) {
-  require(params.func != nullptr);
+  CUfunction given = params.func != nullptr ? params.func : reinterpret_cast<CUfunction>(params.kern);
+  require(given != nullptr);
   Work work = plain_work(CU_GRAPH_NODE_TYPE_KERNEL);
   std::memcpy(&work.params.kernel, &params, sizeof params);
-  if (params.func->function != nullptr) {
-    work.params.kernel.func = params.func->function;
+  if (given->function != nullptr) {
+    work.params.kernel.func = given->function;
+    work.params.kernel.kern = reinterpret_cast<CUkernel>(given);
   }
   work.params.kernel.ctx = context;  // given a function, the driver ignores params.ctx
   work.arguments = read_arguments(params.kernelParams, params.extra);

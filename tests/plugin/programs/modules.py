@@ -106,6 +106,18 @@ def node_before_two_fills(how, steps, route, writes, context="the stream's"):
     lab.instantiate()
 
 
+def node_by_hand():
+    """The node names a library's kernel, for which the program never asks for a function."""
+    lab = Lab()
+    kernel = find(lab.cu, load(lab.cu, "cuLibraryLoadData", MIX.encode()), "mix", ["cuLibraryGetKernel"])
+    values = [*(c_uint64(lab.buffer()) for _ in range(3)), c_uint32(1), c_uint32(1)]
+    arguments = (c_void_p * 5)(*map(addressof, values))
+    params = cuda.KernelParams(None, (1,) * 6, 0, addressof(arguments), None, kernel, lab.cu.context)
+    graph = lab.cu.new("cuGraphCreate", 0)
+    lab.cu.new("cuGraphAddKernelNode_v2", graph, None, 0, params)
+    lab.cu.instantiate(graph)
+
+
 def long_text(padding):
     lab = Lab()
     module = load(lab.cu, "cuModuleLoadData", (MIX + " " * padding).encode())
