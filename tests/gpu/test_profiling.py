@@ -57,10 +57,10 @@ def test_the_times_agree_with_those_of_pytorchs_profiler_afterwards(profiled: Ru
     [theirs] = as_json("profile", profiled.later_trace, profiled.out)["steps"]
     print(ours["gpu_us"], theirs["gpu_us"])
     assert theirs["count"] == 12
-    # The two time different launches, and each profiler slows them by about a tenth.
-    assert ours["gpu_us"] == pytest.approx(theirs["gpu_us"], rel=0.05)
+    assert ours["gpu_us"] == pytest.approx(theirs["gpu_us"], rel=0.03)
 
 
-def test_cupti_is_detached_afterwards_and_no_launch_is_added(profiled: Run) -> None:
+def test_a_launch_costs_the_same_afterwards_and_none_is_added(profiled: Run) -> None:
     assert "CUPTI stays attached" not in profiled.log
-    assert profiled.printed["launches"] == 200 + 6 * 300 + 3 * 11 + 12
+    assert profiled.printed["after"] < 1.1 * profiled.printed["before"] + 1
+    assert profiled.printed["launches"] == 200 + 6 * 300 + 3 * 11 + 200 + 12

@@ -1,9 +1,10 @@
 """Replays a small PyTorch model until `inlane run --profile` is done with it, and then traces it itself.
 
-Prints the GPU's time for each graph in microseconds, and how many launches ran.
+Prints the host's time for a launch before and after, and the GPU's time for each graph, in microseconds.
 """
 
 import json
+import statistics
 import sys
 import time
 
@@ -32,10 +33,14 @@ def capture(label: str, on_path: int = 0, in_slack: int = 0) -> torch.cuda.CUDAG
     return graph
 
 
-def replay(graph: torch.cuda.CUDAGraph, times: int) -> None:
+def launch_us(graph: torch.cuda.CUDAGraph, times: int) -> float:
+    taken = []
     for _ in range(times):
+        started = time.perf_counter()
         graph.replay()
+        taken.append(time.perf_counter() - started)
         torch.cuda.synchronize()
+    return 1e6 * statistics.median(taken)
 
 
 def gpu_us(graph: torch.cuda.CUDAGraph) -> float:
@@ -58,12 +63,13 @@ graphs = [
     capture("decode bs=2", on_path=DELAY),
     capture("decode bs=3", in_slack=DELAY),
 ]
-replay(graphs[0], 200)
+before = launch_us(graphs[0], 200)
 for graph in graphs * 2:  # The second turn serves a step whose first fell into the rest between two windows.
-    replay(graph, 300)
+    launch_us(graph, 300)
     time.sleep(1.2)
 by_events = list(map(gpu_us, graphs))
+after = launch_us(graphs[0], 200)
 with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-    replay(graphs[0], 12)
+    launch_us(graphs[0], 12)
 profile.export_chrome_trace(sys.argv[1])
-print(json.dumps({"gpu": by_events, "launches": counter.item() // LAYERS}))
+print(json.dumps({"before": before, "after": after, "gpu": by_events, "launches": counter.item() // LAYERS}))
